@@ -1,0 +1,127 @@
+"""The repository @conda: the compiler and one target per library, from a conda-forge prefix."""
+
+_TRIPLE = "x86_64-conda-linux-gnu"
+
+# Target name to pkg-config packages. Headers come from the prefix, as system headers.
+_LIBRARIES = {
+    "absl": [
+        "absl_btree",
+        "absl_check",
+        "absl_cord",
+        "absl_flat_hash_map",
+        "absl_flat_hash_set",
+        "absl_random_random",
+        "absl_status",
+        "absl_statusor",
+        "absl_str_format",
+        "absl_strings",
+        "absl_synchronization",
+        "absl_time",
+    ],
+    "boost_headers": [],
+    "cli11": [],
+    "crypto": ["libcrypto"],
+    "grpc": ["grpc++", "protobuf"],
+    "gtest": ["gmock"],
+    "gtest_main": ["gmock_main"],
+    "json": [],
+    "libarchive": ["libarchive"],
+    "protobuf": ["protobuf"],
+    "seccomp": ["libseccomp"],
+    "spdlog": ["spdlog"],
+    "sqlite": ["sqlite3"],
+    "toml": [],
+}
+
+_LIBRARY = """
+cc_library(name = "{name}", defines = {defines}, linkopts = {linkopts})
+"""
+
+_BUILD = """
+load("@bazel_tools//tools/cpp:unix_cc_toolchain_config.bzl", "cc_toolchain_config")
+
+package(default_visibility = ["//visibility:public"])
+
+exports_files(["protoc", "grpc_cpp_plugin"])
+
+cc_library(name = "grpc_reflection", linkopts = ["-lgrpc++_reflection"], deps = [":grpc"])
+
+filegroup(name = "no_files")
+
+cc_toolchain_config(
+    name = "config",
+    abi_libc_version = "2.34",
+    abi_version = "gcc",
+    compile_flags = [
+        "-isystem", "{prefix}/include",
+        "-fstack-protector-strong", "-ffunction-sections", "-fdata-sections",
+        "-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Werror",
+    ],
+    compiler = "gcc",
+    cpu = "k8",
+    cxx_builtin_include_directories = ["{prefix}"],
+    cxx_flags = ["-std=c++20"],
+    dbg_compile_flags = ["-g"],
+    host_system_name = "local",
+    link_flags = [
+        "-B{prefix}/bin", "-fuse-ld=mold", "-L{prefix}/lib",
+        "-Wl,--as-needed,--gc-sections,-z,relro,-z,now,-z,noexecstack",
+    ],
+    link_libs = ["-lstdc++", "-lm"],
+    opt_compile_flags = ["-O2", "-DNDEBUG", "-D_FORTIFY_SOURCE=2", "-D_GLIBCXX_ASSERTIONS"],
+    target_libc = "glibc",
+    target_system_name = "local",
+    tool_paths = {tool_paths},
+    toolchain_identifier = "conda",
+)
+
+cc_toolchain(
+    name = "cc",
+    all_files = ":no_files",
+    compiler_files = ":no_files",
+    dwp_files = ":no_files",
+    linker_files = ":no_files",
+    objcopy_files = ":no_files",
+    strip_files = ":no_files",
+    toolchain_config = ":config",
+)
+
+toolchain(
+    name = "toolchain",
+    toolchain = ":cc",
+    toolchain_type = "@bazel_tools//tools/cpp:toolchain_type",
+)
+"""
+
+def _pkg_config(ctx, prefix, option, packages):
+    if not packages:
+        return []
+    result = ctx.execute(
+        [prefix + "/bin/pkg-config", option] + packages,
+        environment = {"PKG_CONFIG_PATH": prefix + "/lib/pkgconfig"},
+    )
+    if result.return_code != 0:
+        fail("pkg-config {}: {}".format(" ".join(packages), result.stderr))
+    return [flag for flag in result.stdout.strip().split(" ") if flag]
+
+def _conda_toolchain_impl(ctx):
+    prefix = ctx.getenv("SANDBOXD_TOOLCHAIN")
+    if not prefix:
+        fail("SANDBOXD_TOOLCHAIN is not set; run Bazel as `tools/dev bazel ...`")
+    for program in ["protoc", "grpc_cpp_plugin"]:
+        ctx.symlink("{}/bin/{}".format(prefix, program), program)
+    tools = ["ar", "cpp", "gcc", "gcov", "ld", "llvm-cov", "nm", "objcopy", "objdump", "strip"]
+    build = _BUILD.format(
+        prefix = prefix,
+        tool_paths = {tool: "{}/bin/{}-{}".format(prefix, _TRIPLE, tool) for tool in tools},
+    )
+    for name, packages in _LIBRARIES.items():
+        cflags = _pkg_config(ctx, prefix, "--cflags-only-other", packages)
+        build += _LIBRARY.format(
+            name = name,
+            defines = {flag[2:]: None for flag in cflags if flag.startswith("-D")}.keys(),
+            linkopts = _pkg_config(ctx, prefix, "--libs-only-l", packages),
+        )
+    ctx.file("BUILD.bazel", build)
+
+conda_toolchain = repository_rule(implementation = _conda_toolchain_impl)
