@@ -1,0 +1,74 @@
+#include "base/text.h"
+
+#include <array>
+
+namespace sandboxd {
+namespace {
+
+// The length of the character that `bytes` starts with, or 0 if it starts with none.
+size_t CharacterLength(std::string_view bytes) {
+  const auto lead = static_cast<unsigned char>(bytes[0]);
+  if (lead < 0x80) return 1;
+  if (lead < 0xC0 || lead > 0xF4) return 0;
+  const size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
+  if (bytes.size() < length) return 0;
+  char32_t point = lead & (0x7FU >> length);
+  for (size_t i = 1; i < length; ++i) {
+    const auto next = static_cast<unsigned char>(bytes[i]);
+    if ((next & 0xC0U) != 0x80) return 0;
+    point = (point << 6U) | (next & 0x3FU);
+  }
+  constexpr std::array<char32_t, 5> kSmallest = {0, 0, 0x80, 0x800, 0x10000};
+  const bool surrogate = point >= 0xD800 && point <= 0xDFFF;
+  return point < kSmallest[length] || point > 0x10FFFF || surrogate ? 0 : length;
+}
+
+bool IsControl(std::string_view character) {
+  const auto lead = static_cast<unsigned char>(character[0]);
+  if (character.size() == 1) return lead < 0x20 || lead == 0x7F;
+  return lead == 0xC2 && static_cast<unsigned char>(character[1]) < 0xA0;
+}
+
+}  // namespace
+
+bool IsUtf8(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const size_t length = CharacterLength(bytes);
+    if (length == 0) return false;
+    bytes.remove_prefix(length);
+  }
+  return true;
+}
+
+std::string ToUtf8(std::string_view bytes) {
+  std::string text;
+  while (!bytes.empty()) {
+    const size_t length = CharacterLength(bytes);
+    text += length == 0 ? "\uFFFD" : bytes.substr(0, length);
+    bytes.remove_prefix(length == 0 ? 1 : length);
+  }
+  return text;
+}
+
+std::string Printable(std::string_view bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string text;
+  while (!bytes.empty()) {
+    const size_t length = CharacterLength(bytes);
+    if (length != 0 && !IsControl(bytes.substr(0, length))) {
+      text += bytes.substr(0, length);
+      bytes.remove_prefix(length);
+      continue;
+    }
+    const auto byte = static_cast<unsigned char>(bytes[0]);
+    text += {'\\', 'x', kDigits[byte >> 4U], kDigits[byte & 0xFU]};
+    bytes.remove_prefix(1);
+  }
+  return text;
+}
+
+std::string Quoted(std::string_view bytes, size_t max_bytes) {
+  return '"' + Printable(bytes.substr(0, max_bytes)) + (bytes.size() > max_bytes ? "...\"" : "\"");
+}
+
+}  // namespace sandboxd

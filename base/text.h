@@ -1,0 +1,26 @@
+// Turning arbitrary bytes into text that is safe to show. Needs only the C++ library.
+
+#ifndef BASE_TEXT_H_
+#define BASE_TEXT_H_
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace sandboxd {
+
+bool IsUtf8(std::string_view bytes);
+
+// Puts U+FFFD in place of each byte that is not part of a UTF-8 character.
+std::string ToUtf8(std::string_view bytes);
+
+// Escapes control characters and stray bytes as \xNN, so that the text cannot forge a log line or
+// drive a terminal.
+std::string Printable(std::string_view bytes);
+
+// For messages: Printable, in double quotes, and cut with "..." after `max_bytes`.
+std::string Quoted(std::string_view bytes, size_t max_bytes = 256);
+
+}  // namespace sandboxd
+
+#endif  // BASE_TEXT_H_

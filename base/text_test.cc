@@ -1,0 +1,30 @@
+#include "base/text.h"
+
+#include <string>
+
+#include "gtest/gtest.h"
+
+namespace sandboxd {
+namespace {
+
+TEST(TextTest, AcceptsOnlyWellFormedUtf8) {
+  EXPECT_TRUE(IsUtf8("aé日\U0001F600"));
+  for (const char* bad : {"\x80", "\xC0\xAF", "\xE6\x97", "\xED\xA0\x80", "\xF4\x90\x80\x80"}) {
+    EXPECT_FALSE(IsUtf8(bad)) << Printable(bad);
+  }
+}
+
+TEST(TextTest, ReplacesStrayBytes) { EXPECT_EQ(ToUtf8("a\xFF日"), "a\uFFFD日"); }
+
+TEST(TextTest, EscapesWhatCouldDriveATerminal) {
+  EXPECT_EQ(Printable(std::string("日\n\x1B[\0\xFF\xC2\x9B", 10)),
+            "日\\x0a\\x1b[\\x00\\xff\\xc2\\x9b");
+}
+
+TEST(TextTest, QuotesAndCuts) {
+  EXPECT_EQ(Quoted("abc", 3), "\"abc\"");
+  EXPECT_EQ(Quoted("abcd", 3), "\"abc...\"");
+}
+
+}  // namespace
+}  // namespace sandboxd

@@ -1,0 +1,96 @@
+// The ports that a backend implements. All calls are made on the event loop and must not block it.
+
+#ifndef DAEMON_CORE_BACKEND_H_
+#define DAEMON_CORE_BACKEND_H_
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/async/task.h"
+#include "daemon/core/file_system.h"
+#include "daemon/core/processes.h"
+#include "daemon/core/sandbox_values.h"
+
+namespace sandboxd {
+
+// What a backend settled when it made a sandbox. The daemon stores it.
+struct Placement {
+  std::string native_id;
+  std::string user;
+  std::string working_directory;  // Absolute.
+  // What Attach needs, in a versioned form that only the backend reads. Never shown or logged.
+  std::string handle;
+};
+
+// The daemon's hold on a sandbox. Destroying it leaves the sandbox running. It must outlive the
+// calls on it and on its parts.
+class Sandbox {
+ public:
+  virtual ~Sandbox() = default;
+
+  virtual const Placement& placement() const = 0;
+  virtual Processes& processes() = 0;
+  virtual FileSystem& files() = 0;
+
+  virtual Task<absl::StatusOr<Usage>> MeasureUsage() = 0;
+
+  // Has the sandbox end by itself after `remaining`, should the daemon not be there to end it.
+  virtual void SetBackstop(std::chrono::nanoseconds remaining) = 0;
+
+  // Returns once the sandbox has ended by itself or should be ended; Destroy must still be called.
+  // Calls that its death cuts short fail with kSandboxEnded.
+  virtual Task<Ending> AwaitEnding() = 0;
+};
+
+enum class CheckStatus : uint8_t { kOk = 1, kDegraded = 2, kFailed = 3 };
+
+// One thing that a backend probed.
+struct BackendCheck {
+  std::string name;
+  CheckStatus status = CheckStatus::kOk;
+  std::string detail;
+  std::string remedy;
+};
+
+// What a backend found on this host. It is available unless a check has failed.
+struct BackendOffer {
+  IsolationTier tier = IsolationTier::kUnknown;
+  Capabilities capabilities;
+  std::vector<BackendCheck> checks;
+};
+
+// A place where sandboxes run. Calls for one id never overlap, and are cancelled only when the
+// daemon stops. It must outlive its Sandbox objects.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // Called once, before anything else. A host on which it cannot work gives a failed check; the
+  // other calls, apart from Create, must then still be safe to make.
+  virtual Task<BackendOffer> Probe() = 0;
+
+  // Makes a sandbox with the given first backstop. After a failure the caller calls Destroy.
+  virtual Task<absl::StatusOr<std::unique_ptr<Sandbox>>> Create(
+      std::string id, SandboxSpec spec, std::chrono::nanoseconds backstop) = 0;
+
+  // Takes hold of a sandbox that an earlier daemon made, without waiting for it to answer. If it is
+  // gone, either this fails or AwaitEnding says so.
+  virtual Task<absl::StatusOr<std::unique_ptr<Sandbox>>> Attach(std::string id, SandboxSpec spec,
+                                                                Placement placement) = 0;
+
+  // Kills every process of a sandbox and frees all that it held, however little of it was made.
+  // Succeeds if it is already gone. After a failure the call may be repeated.
+  virtual Task<absl::Status> Destroy(std::string id) = 0;
+
+  // The ids of what daemons with this state folder have made and not destroyed.
+  virtual Task<absl::StatusOr<std::vector<std::string>>> List() = 0;
+};
+
+}  // namespace sandboxd
+
+#endif  // DAEMON_CORE_BACKEND_H_

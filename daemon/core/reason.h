@@ -1,0 +1,49 @@
+#ifndef DAEMON_CORE_REASON_H_
+#define DAEMON_CORE_REASON_H_
+
+#include <cstdint>
+
+namespace sandboxd {
+
+// Why a call failed. sandboxd.v1.ErrorReason has the same numbers, and says what each means.
+enum class Reason : uint8_t {
+  kInvalidArgument = 1,
+  kInternal = 2,
+  kLimitReached = 3,
+  kRequestIdReused = 4,
+  kStateUnavailable = 5,
+  kShuttingDown = 6,
+  kOffsetOutOfRange = 7,
+
+  kSandboxNotFound = 20,
+  kSandboxEnded = 21,
+  kSandboxUnreachable = 22,
+  kNameTaken = 23,
+
+  kBackendNotFound = 40,
+  kBackendUnavailable = 41,
+  kBackendFailed = 42,
+  kCapabilityMissing = 43,
+  kTierTooLow = 44,
+
+  kExecNotFound = 60,
+  kExecFinished = 61,
+  kStdinClosed = 62,
+  kNoTerminal = 63,
+  kUserNotFound = 64,
+
+  kFileNotFound = 80,
+  kFileExists = 81,
+  kFileAccessDenied = 82,
+  kNotADirectory = 83,
+  kIsADirectory = 84,
+  kNotARegularFile = 85,
+  kDirectoryNotEmpty = 86,
+  kNoSpace = 87,
+  kFileOperationFailed = 88,
+  kInvalidArchive = 89,
+};
+
+}  // namespace sandboxd
+
+#endif  // DAEMON_CORE_REASON_H_
