@@ -1,0 +1,119 @@
+// A blocking gRPC client for every RPC. It keeps gRPC's headers out of the tests, and takes
+// requests as messages or in text format:
+//
+//   client.Call<rpc::Stat>("sandbox_id: 'box' path: '/tmp'")
+
+#ifndef INTEGRATION_TESTS_HARNESS_CLIENT_H_
+#define INTEGRATION_TESTS_HARNESS_CLIENT_H_
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "google/protobuf/message.h"
+#include "integration_tests/harness/rpcs.h"
+
+namespace grpc {
+class Channel;
+}  // namespace grpc
+
+namespace sandboxd::test {
+
+// Fails the test if `text` does not parse.
+void ParseText(std::string_view text, google::protobuf::Message& message);
+
+// A parameter that takes a message or its text format.
+template <typename Message>
+struct Proto {
+  // NOLINTBEGIN(google-explicit-constructor): converting is the purpose.
+  Proto() = default;
+  Proto(Message given) : message(std::move(given)) {}
+  Proto(const char* text) { ParseText(text, message); }
+  Proto(const std::string& text) { ParseText(text, message); }
+  // NOLINTEND(google-explicit-constructor)
+
+  Message message;
+};
+
+// The reason of an error from Client, such as "FILE_NOT_FOUND". Empty if it came from gRPC itself.
+std::string ReasonOf(const absl::Status& status);
+
+// One call of any shape, with a generous deadline. Going out of scope cancels it.
+class UntypedCall {
+ public:
+  // Starts the method that takes `first`, and sends that.
+  UntypedCall(const std::shared_ptr<grpc::Channel>& channel,
+              const google::protobuf::Message& first);
+  UntypedCall(UntypedCall&&) noexcept;
+  ~UntypedCall();
+
+  // False once the call has ended.
+  bool Write(const google::protobuf::Message& request);
+  void WritesDone();
+  void Cancel();
+
+  // Ends the requests, skips the responses that are left, and returns the status.
+  absl::Status Finish();
+
+ protected:
+  bool ReadInto(google::protobuf::Message& response);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+template <typename Rpc>
+class Stream : public UntypedCall {
+ public:
+  using UntypedCall::UntypedCall;
+
+  // The next response, or nothing once the call has ended.
+  std::optional<typename Rpc::Response> Read() {
+    typename Rpc::Response response;
+    if (!ReadInto(response)) return std::nullopt;
+    return response;
+  }
+
+  // Ends the requests, and returns the first response or the call's error.
+  absl::StatusOr<typename Rpc::Response> Result() {
+    WritesDone();
+    std::optional<typename Rpc::Response> response = Read();
+    if (absl::Status status = Finish(); !status.ok()) return status;
+    if (!response) return absl::DataLossError("the call succeeded without a response");
+    return *std::move(response);
+  }
+};
+
+// Copies share one connection. Thread-safe.
+class Client {
+ public:
+  // gRPC's defaults hold, but for the channel `arguments` given.
+  explicit Client(const std::string& address, const std::map<std::string, int>& arguments = {});
+
+  template <typename Rpc>
+  Stream<Rpc> Open(const Proto<typename Rpc::Request>& first = {}) const {
+    return Stream<Rpc>(channel_, first.message);
+  }
+
+  template <typename Rpc>
+  absl::StatusOr<typename Rpc::Response> Call(
+      const Proto<typename Rpc::Request>& request = {}) const {
+    return Open<Rpc>(request).Result();
+  }
+
+  // For generated stubs.
+  const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
+
+ private:
+  std::shared_ptr<grpc::Channel> channel_;
+};
+
+}  // namespace sandboxd::test
+
+#endif  // INTEGRATION_TESTS_HARNESS_CLIENT_H_

@@ -1,0 +1,83 @@
+#include "integration_tests/harness/matchers.h"
+
+#include <map>
+#include <set>
+
+#include "integration_tests/harness/client.h"
+
+namespace sandboxd::test {
+namespace {
+
+using absl::StatusCode;
+
+// Taken from errors.proto, not from the daemon, so that the two are checked against each other.
+StatusCode DocumentedCode(std::string_view reason) {
+  const std::map<StatusCode, std::set<std::string_view>> table = {
+      {StatusCode::kInvalidArgument, {"INVALID_ARGUMENT", "INVALID_ARCHIVE"}},
+      {StatusCode::kInternal, {"INTERNAL", "BACKEND_FAILED"}},
+      {StatusCode::kResourceExhausted, {"LIMIT_REACHED", "NO_SPACE"}},
+      {StatusCode::kAlreadyExists, {"REQUEST_ID_REUSED", "NAME_TAKEN", "FILE_EXISTS"}},
+      {StatusCode::kUnavailable, {"STATE_UNAVAILABLE", "SHUTTING_DOWN", "SANDBOX_UNREACHABLE"}},
+      {StatusCode::kOutOfRange, {"OFFSET_OUT_OF_RANGE"}},
+      {StatusCode::kPermissionDenied, {"FILE_ACCESS_DENIED"}},
+      {StatusCode::kNotFound,
+       {"SANDBOX_NOT_FOUND", "BACKEND_NOT_FOUND", "EXEC_NOT_FOUND", "USER_NOT_FOUND",
+        "FILE_NOT_FOUND"}},
+      {StatusCode::kFailedPrecondition,
+       {"SANDBOX_ENDED", "BACKEND_UNAVAILABLE", "CAPABILITY_MISSING", "TIER_TOO_LOW",
+        "EXEC_FINISHED", "STDIN_CLOSED", "NO_TERMINAL", "NOT_A_DIRECTORY", "IS_A_DIRECTORY",
+        "NOT_A_REGULAR_FILE", "DIRECTORY_NOT_EMPTY", "FILE_OPERATION_FAILED"}},
+  };
+  for (const auto& [code, reasons] : table) {
+    if (reasons.contains(reason)) return code;
+  }
+  ADD_FAILURE() << "errors.proto has no reason " << reason;
+  return StatusCode::kUnknown;
+}
+
+MATCHER_P3(HasResult, outcome, exit_code, signal,
+           "ended as " + v1::Outcome_Name(outcome) + " with code " + std::to_string(exit_code)) {
+  return arg.result().outcome() == outcome && arg.result().exit_code() == exit_code &&
+         (outcome != v1::OUTCOME_SIGNALED || arg.result().signal() == signal);
+}
+
+}  // namespace
+
+bool StatusMatcher::Matches(const absl::Status& status) const {
+  return status.code() == code_ && ReasonOf(status) == reason_ &&
+         status.message().find(text_) != std::string_view::npos &&
+         (reason_.empty() || !status.message().empty());
+}
+
+void StatusMatcher::DescribeTo(std::ostream* out) const {
+  *out << "is " << code_;
+  if (!reason_.empty()) *out << " with the reason " << reason_;
+  if (!text_.empty()) *out << " and a message that holds \"" << text_ << '"';
+}
+
+void StatusMatcher::DescribeNegationTo(std::ostream* out) const {
+  *out << "not: ";
+  DescribeTo(out);
+}
+
+StatusMatcher IsOk() { return {StatusCode::kOk, "", ""}; }
+
+StatusMatcher FailsWith(std::string_view reason, std::string_view text) {
+  return {DocumentedCode(reason), reason, text};
+}
+
+StatusMatcher FailsInTransport(StatusCode code) { return {code, "", ""}; }
+
+testing::Matcher<const v1::Exec&> EndedAs(v1::Outcome outcome, int exit_code) {
+  return HasResult(outcome, exit_code, exit_code - 128);
+}
+
+testing::Matcher<const v1::Exec&> Exited(int exit_code) {
+  return EndedAs(v1::OUTCOME_EXITED, exit_code);
+}
+
+testing::Matcher<const v1::Exec&> KilledBy(int signal) {
+  return EndedAs(v1::OUTCOME_SIGNALED, 128 + signal);
+}
+
+}  // namespace sandboxd::test
