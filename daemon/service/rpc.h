@@ -1,0 +1,114 @@
+// RPCs as coroutines. A service is a class with one method for each RPC, in one of three shapes:
+//
+//   Task<absl::StatusOr<RunResponse>> Run(RunRequest request);
+//   Task<absl::Status> Start(StartRequest request, Sink<StartResponse> reply);
+//   Task<absl::StatusOr<WriteFileResponse>> WriteFile(Source<WriteFileRequest> requests);
+//
+// Methods run on the event loop. When a call is cancelled, or the daemon stops, its task is
+// destroyed. Errors should come from daemon/core/error.h; any other reaches the caller as INTERNAL.
+// Services need no gRPC header: RpcServer alone binds their routes to gRPC's callback API.
+
+#ifndef DAEMON_SERVICE_RPC_H_
+#define DAEMON_SERVICE_RPC_H_
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/async/task.h"
+#include "base/status_macros.h"
+#include "daemon/core/stream.h"
+#include "google/protobuf/message.h"
+
+namespace sandboxd {
+
+// The messages of one call.
+class Exchange {
+ public:
+  virtual ~Exchange() = default;
+
+  // The next request, which the caller may move from until it next waits. Null after the last.
+  virtual Task<absl::StatusOr<google::protobuf::Message*>> Receive() = 0;
+
+  // Waits while the response before this one is still on its way.
+  virtual Task<absl::Status> Send(const google::protobuf::Message& response) = 0;
+};
+
+struct Route {
+  const google::protobuf::MethodDescriptor* method;
+  const google::protobuf::Message* request_prototype;
+  std::function<Task<absl::Status>(Exchange&)> serve;
+};
+
+// Says which method serves which RPC:  routes.Add(*this, &ExecService::Run);
+// The RPC is the one that takes the method's request type. `service` must outlive the server.
+class Routes {
+ public:
+  template <typename Service, typename Request, typename Response>
+  void Add(Service& service, Task<absl::StatusOr<Response>> (Service::*method)(Request)) {
+    Insert(Request::default_instance(), Response::default_instance(), Shape::kUnary,
+           [&service, method](Exchange& exchange) -> Task<absl::Status> {
+             CO_ASSIGN_OR_RETURN(auto* const request, co_await exchange.Receive());
+             CO_ASSIGN_OR_RETURN(const Response response,
+                                 co_await (service.*method)(Take<Request>(request)));
+             co_return co_await exchange.Send(response);
+           });
+  }
+
+  template <typename Service, typename Request, typename Response>
+  void Add(Service& service, Task<absl::Status> (Service::*method)(Request, Sink<Response>)) {
+    Insert(Request::default_instance(), Response::default_instance(), Shape::kServerStream,
+           [&service, method](Exchange& exchange) -> Task<absl::Status> {
+             CO_ASSIGN_OR_RETURN(auto* const request, co_await exchange.Receive());
+             Sink<Response> reply = std::bind_front(&SendOne<Response>, &exchange);
+             co_return co_await (service.*method)(Take<Request>(request), std::move(reply));
+           });
+  }
+
+  template <typename Service, typename Request, typename Response>
+  void Add(Service& service, Task<absl::StatusOr<Response>> (Service::*method)(Source<Request>)) {
+    Insert(Request::default_instance(), Response::default_instance(), Shape::kClientStream,
+           [&service, method](Exchange& exchange) -> Task<absl::Status> {
+             Source<Request> requests = std::bind_front(&ReceiveOne<Request>, &exchange);
+             CO_ASSIGN_OR_RETURN(const Response response,
+                                 co_await (service.*method)(std::move(requests)));
+             co_return co_await exchange.Send(response);
+           });
+  }
+
+  const std::vector<Route>& all() const { return routes_; }
+
+ private:
+  enum class Shape : uint8_t { kUnary, kServerStream, kClientStream };
+
+  template <typename Request>
+  static Request Take(google::protobuf::Message* request) {
+    return std::move(*static_cast<Request*>(request));
+  }
+
+  template <typename Response>
+  static Task<absl::Status> SendOne(Exchange* exchange, Response response) {
+    co_return co_await exchange->Send(response);
+  }
+
+  template <typename Request>
+  static Task<absl::StatusOr<std::optional<Request>>> ReceiveOne(Exchange* exchange) {
+    CO_ASSIGN_OR_RETURN(auto* const request, co_await exchange->Receive());
+    if (request == nullptr) co_return std::nullopt;
+    co_return Take<Request>(request);
+  }
+
+  // Crashes unless the API has such an RPC.
+  void Insert(const google::protobuf::Message& request, const google::protobuf::Message& response,
+              Shape shape, std::function<Task<absl::Status>(Exchange&)> serve);
+
+  std::vector<Route> routes_;
+};
+
+}  // namespace sandboxd
+
+#endif  // DAEMON_SERVICE_RPC_H_
