@@ -1,0 +1,105 @@
+# shellcheck shell=bash
+# tools/dev lint [--fix] [FILES]: runs the formatters and linters. Warnings are errors.
+#
+# Each lint_* function takes the files of its kind, and reads $fix and $whole_tree from dev_lint.
+
+lint_clang_format() {
+  if $fix; then clang-format -i "$@"; else clang-format --dry-run --Werror "$@"; fi
+}
+
+lint_clang_tidy() {
+  local -a scope=(//...)
+  if ! $whole_tree; then
+    local file package
+    scope=("--aspects_parameters=only=$(IFS=, && echo "$*")")
+    for file; do
+      package=$(dirname "$file")
+      until [[ -e $package/BUILD.bazel ]]; do package=$(dirname "$package"); done
+      scope+=("//${package#.}:all")
+    done
+  fi
+  bazel build --keep_going --show_result=0 --output_groups=clang_tidy \
+    --aspects=//tools/lint:clang_tidy.bzl%clang_tidy \
+    "--aspects_parameters=program=$(command -v clang-tidy)" "${scope[@]}"
+}
+
+lint_buildifier() {
+  # The build uses Bazel's native rules, since loading them would need a download.
+  local warnings
+  printf -v warnings -- '-native-%s,' py sh-{binary,library,test} \
+    cc-{binary,common,info,library,test,toolchain,toolchain-suite}
+  warnings=${warnings%,}
+  if $fix; then buildifier -lint=fix "-warnings=$warnings" "$@" || return; fi
+  buildifier -mode=check -lint=warn "-warnings=$warnings" "$@"
+}
+
+lint_buf_format() {
+  if $fix; then
+    buf format --write proto "${@/#/--path=}"
+  else
+    buf format --diff --exit-code proto "${@/#/--path=}"
+  fi
+}
+
+lint_buf_lint() { buf lint proto "${@/#/--path=}"; }
+
+lint_shellcheck() { shellcheck --external-sources "$@"; }
+
+lint_actionlint() { actionlint "$@"; }
+
+# Prints the linters for file $1.
+linters_for() {
+  case /$1 in
+    *.cc | *.h) echo clang_format clang_tidy ;;
+    *.bazel | *.bzl | */WORKSPACE) echo buildifier ;;
+    *.proto) echo buf_format buf_lint ;;
+    /.github/workflows/*) echo actionlint ;;
+    *.sh) echo shellcheck ;;
+    *) if head -n 1 "$1" | grep -aqE '^#!.*[/ ](ba)?sh$'; then echo shellcheck; fi ;;
+  esac
+}
+
+dev_lint() {
+  local fix=false whole_tree=false argument file linter tools passed=0 failed=0
+  local -a files=() chosen
+  for argument; do
+    case $argument in
+      --fix) fix=true ;;
+      -*) die "lint has no flag '$argument'; usage: tools/dev lint [--fix] [FILES]" ;;
+      *)
+        [[ -f $argument ]] || die "'$argument' is not a file"
+        file=$(realpath --relative-base="$ROOT" -- "$argument")
+        [[ $file != /* ]] || die "'$argument' is outside the repository"
+        files+=("$file")
+        ;;
+    esac
+  done
+  tools=$(environment lint) || exit
+  PATH=$tools/bin:$PATH
+  cd "$ROOT" || exit
+  if [[ ${#files[@]} -eq 0 ]]; then
+    whole_tree=true
+    mapfile -d '' files < <(git ls-files -z --cached --others --exclude-standard)
+  fi
+
+  local -A files_of=()
+  for file in "${files[@]}"; do
+    [[ -f $file ]] || continue # Deleted, and still in the index.
+    for linter in $(linters_for "$file"); do files_of[$linter]+=$file$'\n'; done
+  done
+  [[ ${#files_of[@]} -gt 0 ]] || die "found no file that a linter reads"
+
+  for linter in clang_format buildifier buf_format buf_lint shellcheck actionlint clang_tidy; do
+    [[ -v files_of[$linter] ]] || continue
+    mapfile -t chosen < <(printf %s "${files_of[$linter]}")
+    if "lint_$linter" "${chosen[@]}"; then
+      echo "ok      ${linter/_/-} (files: ${#chosen[@]})"
+      passed=$((passed + 1))
+    else
+      echo "FAILED  ${linter/_/-}"
+      failed=$((failed + 1))
+    fi
+  done
+  echo "$passed passed, $failed failed"
+  [[ $failed -eq 0 ]]
+}

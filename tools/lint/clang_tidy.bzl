@@ -1,0 +1,75 @@
+"""An aspect that runs clang-tidy as one action for each file, so that Bazel caches the verdicts."""
+
+load("@bazel_tools//tools/build_defs/cc:action_names.bzl", "ACTION_NAMES")
+load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
+
+def _files_to_check(ctx):
+    own = ctx.rule.files.srcs + getattr(ctx.rule.files, "hdrs", [])
+    written = [file for file in own if file.is_source and file.extension in ["cc", "h"]]
+    if ctx.attr.only:
+        return [file for file in written if file.path in ctx.attr.only.split(",")]
+
+    # A header is checked with each source that includes it, and by itself if its target has none.
+    return [file for file in written if file.extension == "cc"] or written
+
+def _compiler_flags(ctx, context):
+    toolchain = find_cpp_toolchain(ctx)
+    features = cc_common.configure_features(ctx = ctx, cc_toolchain = toolchain)
+    variables = cc_common.create_compile_variables(
+        cc_toolchain = toolchain,
+        feature_configuration = features,
+        include_directories = context.includes,
+        preprocessor_defines = depset(ctx.rule.attr.local_defines, transitive = [context.defines]),
+        quote_include_directories = context.quote_includes,
+        system_include_directories = context.system_includes,
+        user_compile_flags = ctx.rule.attr.copts,
+    )
+    flags = cc_common.get_memory_inefficient_command_line(
+        action_name = ACTION_NAMES.cpp_compile,
+        feature_configuration = features,
+        variables = variables,
+    )
+
+    # Clang reads GCC's own C and C++ libraries. Warnings are the business of the real compiler.
+    prefix, _, compiler = toolchain.compiler_executable.rpartition("/bin/")
+    triple = compiler.removesuffix("-gcc")
+    return ["-xc++"] + flags + [
+        "--target=" + triple,
+        "--gcc-toolchain=" + prefix,
+        "--sysroot={}/{}/sysroot".format(prefix, triple),
+        "-w",
+    ]
+
+def _clang_tidy_impl(target, ctx):
+    if ctx.rule.kind not in ["cc_binary", "cc_library", "cc_test"]:
+        return []
+    context = cc_common.merge_compilation_contexts(compilation_contexts = [
+        dependency[CcInfo].compilation_context
+        for dependency in [target] + getattr(ctx.rule.attr, "implementation_deps", [])
+    ])
+    flags = _compiler_flags(ctx, context)
+    verdicts = []
+    for file in _files_to_check(ctx):
+        verdict = ctx.actions.declare_file("_tidy/{}/{}.passed".format(ctx.label.name, file.path))
+        ctx.actions.run_shell(
+            arguments = [verdict.path, ctx.attr.program, "--quiet"] +
+                        ["--config-file=" + ctx.file._config.path, file.path, "--"] + flags,
+            command = 'report=$("${@:2}" 2>&1) && touch "$1" || { echo "$report"; exit 1; }',
+            inputs = depset([file, ctx.file._config], transitive = [context.headers]),
+            mnemonic = "ClangTidy",
+            outputs = [verdict],
+            progress_message = "Checking " + file.path,
+        )
+        verdicts.append(verdict)
+    return [OutputGroupInfo(clang_tidy = depset(verdicts))]
+
+clang_tidy = aspect(
+    implementation = _clang_tidy_impl,
+    attrs = {
+        "only": attr.string(doc = "Files to check, separated by commas. All if empty."),
+        "program": attr.string(doc = "The path of clang-tidy, which changes with its version."),
+        "_config": attr.label(default = "//:.clang-tidy", allow_single_file = True),
+    },
+    fragments = ["cpp"],
+    toolchains = use_cpp_toolchain(),
+)
