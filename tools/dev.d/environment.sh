@@ -2,6 +2,7 @@
 # Installs the conda-forge environments of tools/environments in the user's cache folder.
 
 readonly MICROMAMBA_RELEASE=https://github.com/mamba-org/micromamba-releases/releases/download/2.3.2-0
+readonly MICROMAMBA_SHA256=ffc3cb8d52d4d6b354bdbb979c407719c485392b74e462cbd50811aa88e58f85
 
 download() {
   if command -v curl >/dev/null; then
@@ -13,15 +14,17 @@ download() {
   fi
 }
 
-# Downloads micromamba to $1, and keeps it only if it has the sum that its makers published.
+# Downloads micromamba to $1, and keeps it only if it has the SHA-256 sum $2.
+# SANDBOXD_MICROMAMBA_RELEASE names a mirror of the release.
 download_micromamba() {
-  local url=${SANDBOXD_MICROMAMBA_RELEASE:-$MICROMAMBA_RELEASE}/micromamba-linux-64 expected actual
+  local url=${SANDBOXD_MICROMAMBA_RELEASE:-$MICROMAMBA_RELEASE}/micromamba-linux-64
+  local expected=$2 actual
   say "downloading $url"
-  { download "$url" "$1.part" && download "$url.sha256" "$1.sha256"; } ||
+  if ! download "$url" "$1.part"; then
+    rm -f "$1.part"
     die "could not download $url; install micromamba, mamba or conda and try again"
-  expected=$(cut -c1-64 "$1.sha256")
+  fi
   actual=$(sha256sum <"$1.part" | cut -c1-64)
-  rm "$1.sha256"
   if [[ $actual != "$expected" ]]; then
     rm "$1.part"
     die "$url has the SHA-256 sum $actual, not $expected; try again"
@@ -35,7 +38,7 @@ create_environment() {
   local installer
   if ! installer=$(command -v micromamba || command -v mamba || command -v conda); then
     installer=$CACHE/micromamba
-    [[ -x $installer ]] || download_micromamba "$installer"
+    [[ -x $installer ]] || download_micromamba "$installer" "$MICROMAMBA_SHA256"
   fi
   local -a packages
   mapfile -t packages < <(sed -n '/^dependencies:/,$s/^ *- *//p' "$1" | tr -d '\r')
