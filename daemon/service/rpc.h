@@ -45,7 +45,7 @@ struct Route {
 };
 
 // Says which method serves which RPC:  routes.Add(*this, &ExecService::Run);
-// The RPC is the one that takes the method's request type. `service` must outlive the server.
+// The RPC is the one that takes the method's request type. `service` must outlive the routes.
 class Routes {
  public:
   template <typename Service, typename Request, typename Response>
@@ -80,6 +80,14 @@ class Routes {
            });
   }
 
+  // Makes a service that lives as long as these routes.
+  template <typename Service, typename... Arguments>
+  Service& Own(Arguments&&... arguments) {
+    const auto service = std::make_shared<Service>(std::forward<Arguments>(arguments)...);
+    services_.push_back(service);
+    return *service;
+  }
+
   const std::vector<Route>& all() const { return routes_; }
 
  private:
@@ -106,6 +114,7 @@ class Routes {
   void Insert(const google::protobuf::Message& request, const google::protobuf::Message& response,
               Shape shape, std::function<Task<absl::Status>(Exchange&)> serve);
 
+  std::vector<std::shared_ptr<void>> services_;
   std::vector<Route> routes_;
 };
 

@@ -1,0 +1,172 @@
+#include "daemon/config/config.h"
+
+#include <algorithm>
+#include <chrono>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "base/default_paths.h"
+#include "base/status_macros.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace sandboxd {
+namespace {
+
+constexpr std::chrono::days kLongestDuration{3650};
+constexpr int64_t kHighestLimit = 1'000'000;
+
+// `names` are in the order of the enumerators, and `value` starts as the default.
+template <typename Enum>
+absl::Status ReadEnum(ConfigTable& table, std::string_view key,
+                      const std::vector<std::string_view>& names, Enum& value) {
+  ASSIGN_OR_RETURN(const size_t index, table.GetChoice(key, static_cast<size_t>(value), names));
+  value = static_cast<Enum>(index);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::filesystem::path> ReadSocket(ConfigTable& top) {
+  ASSIGN_OR_RETURN(const std::string address, top.GetString("listen", ""));
+  if (absl::StrContains(address, ':') && !absl::StartsWithIgnoreCase(address, "unix")) {
+    return top.Invalid("listen", Quoted(address) +
+                                     " is a TCP address, and TCP needs authentication, which this "
+                                     "version lacks; use unix:PATH");
+  }
+  return top.GetPath("listen", "unix:", DefaultSocketPath());
+}
+
+absl::StatusOr<std::optional<IsolationTier>> ReadMinimumTier(ConfigTable& top) {
+  std::vector<std::string_view> names = {"any"};
+  for (const auto& [name, tier] : kTierNames) names.push_back(name);
+  ASSIGN_OR_RETURN(const size_t index, top.GetChoice("minimum_tier", 0, names));
+  if (index == 0) return std::nullopt;
+  return kTierNames[index - 1].second;
+}
+
+absl::Status ReadSizeLimit(ConfigTable& table, std::string_view key, uint64_t Resources::* limit,
+                           Resources& defaults) {
+  ASSIGN_OR_RETURN(const uint64_t size, table.GetSize(key, defaults.*limit));
+  if (size != 0 && (size < kLeastResources.*limit || size > kMostResources.*limit)) {
+    return table.Invalid(key, absl::StrCat("must be from ", FormatSize(kLeastResources.*limit),
+                                           " to ", FormatSize(kMostResources.*limit),
+                                           ", or 0 for no limit, but is ", FormatSize(size)));
+  }
+  defaults.*limit = size;
+  return absl::OkStatus();
+}
+
+absl::Status ReadDefaults(ConfigTable& table, Resources& defaults) {
+  RETURN_IF_ERROR(ReadSizeLimit(table, "memory", &Resources::memory_bytes, defaults));
+  RETURN_IF_ERROR(ReadSizeLimit(table, "disk", &Resources::disk_bytes, defaults));
+  ASSIGN_OR_RETURN(defaults.max_processes, table.GetInteger("processes", defaults.max_processes, 0,
+                                                            kMostResources.max_processes));
+  ASSIGN_OR_RETURN(defaults.cpus, table.GetNumber("cpus", defaults.cpus));
+  if (defaults.cpus == 0 ||
+      (defaults.cpus >= kLeastResources.cpus && defaults.cpus <= kMostResources.cpus)) {
+    return absl::OkStatus();
+  }
+  return table.Invalid("cpus", absl::StrCat("must be from ", kLeastResources.cpus, " to ",
+                                            kMostResources.cpus, ", or 0 for no limit"));
+}
+
+absl::Status ReadLeases(ConfigTable& table, LeasePolicy& leases) {
+  using Duration = std::chrono::nanoseconds;
+  const auto read = [&](std::string_view key, Duration least, Duration most,
+                        Duration& value) -> absl::Status {
+    ASSIGN_OR_RETURN(value, table.GetDuration(key, std::min(value, most)));
+    if (value >= least && value <= most) return absl::OkStatus();
+    return table.Invalid(
+        key, absl::StrCat("must be from ", FormatDuration(least), " to ", FormatDuration(most),
+                          key == "default" ? " (leases.max)" : ""));
+  };
+  RETURN_IF_ERROR(read("max", kShortestLease, kLongestDuration, leases.max_length));
+  RETURN_IF_ERROR(read("default", kShortestLease, leases.max_length, leases.default_length));
+  RETURN_IF_ERROR(read("grace", Duration::zero(), kLongestDuration, leases.grace));
+  return read("keep_ended", Duration::zero(), kLongestDuration, leases.keep_ended);
+}
+
+absl::Status ReadLimits(ConfigTable& table, Limits& limits) {
+  for (const auto& [key, limit] : {std::pair{"sandboxes", &limits.sandboxes},
+                                   {"pending_creates", &limits.pending_creates},
+                                   {"commands_per_sandbox", &limits.commands_per_sandbox},
+                                   {"calls", &limits.calls}}) {
+    ASSIGN_OR_RETURN(*limit, table.GetInteger(key, *limit, 1, kHighestLimit));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<BackendConfig> ReadBackend(ConfigTable& table, const BackendFactory& factory,
+                                          Profile profile) {
+  const bool production = profile == Profile::kProduction;
+  const bool forbidden = production && factory.enablement == Enablement::kOptInForDevelopment;
+  const bool by_default =
+      factory.enablement == Enablement::kByDefault ||
+      (factory.enablement == Enablement::kByDefaultInDevelopment && !production);
+  ASSIGN_OR_RETURN(const bool enabled, table.GetBool("enabled", by_default));
+  if (enabled && forbidden) {
+    return table.Invalid("enabled",
+                         "this backend is for development, and is refused under "
+                         "profile = \"production\"");
+  }
+  BackendConfig backend = {.name = factory.name};
+  ASSIGN_OR_RETURN(backend.make, factory.configure(table));
+  if (!enabled) {
+    backend.switched_off = {
+        .name = "enabled",
+        .status = CheckStatus::kFailed,
+        .detail = forbidden ? "it is refused under the production profile" : "it is switched off",
+        .remedy = absl::StrCat("set ", forbidden ? "profile = \"development\", and " : "",
+                               "enabled = true under [backends.", factory.name,
+                               "] in the config, and restart the daemon")};
+  }
+  return backend;
+}
+
+absl::StatusOr<std::string> ReadDefaultBackend(ConfigTable& top, const Config& config) {
+  std::vector<std::string_view> names;
+  names.reserve(config.backends.size());
+  for (const BackendConfig& backend : config.backends) names.push_back(backend.name);
+  auto usual = std::ranges::find(names, config.policy.default_backend);
+  if (usual == names.end()) usual = names.insert(usual, config.policy.default_backend);
+  const size_t fallback = usual - names.begin();
+  ASSIGN_OR_RETURN(const size_t index, top.GetChoice("default_backend", fallback, names));
+  return std::string(names[index]);
+}
+
+}  // namespace
+
+absl::StatusOr<Config> LoadConfig(const std::optional<std::filesystem::path>& file,
+                                  const std::vector<FlagOverride>& flags,
+                                  const std::vector<BackendFactory>& factories) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<ConfigDocument> document,
+                   ConfigDocument::Read(file, flags));
+  Config config;
+  ConfigTable& top = document->Table("");
+  RETURN_IF_ERROR(ReadEnum(top, "profile", {"development", "production"}, config.profile));
+  ASSIGN_OR_RETURN(config.socket, ReadSocket(top));
+  ASSIGN_OR_RETURN(config.state_directory, top.GetPath("state_dir", "", DefaultStateDirectory()));
+  ASSIGN_OR_RETURN(config.policy.minimum_tier, ReadMinimumTier(top));
+
+  ConfigTable& log = document->Table("log");
+  RETURN_IF_ERROR(ReadEnum(log, "level", {"debug", "info", "warning", "error"}, config.log_level));
+  RETURN_IF_ERROR(ReadEnum(log, "format", {"text", "json"}, config.log_format));
+
+  RETURN_IF_ERROR(ReadDefaults(document->Table("defaults"), config.policy.defaults));
+  RETURN_IF_ERROR(ReadLeases(document->Table("leases"), config.policy.leases));
+  RETURN_IF_ERROR(ReadLimits(document->Table("limits"), config.policy.limits));
+
+  for (const BackendFactory& factory : factories) {
+    ConfigTable& table = document->Table("backends." + factory.name);
+    ASSIGN_OR_RETURN(config.backends.emplace_back(), ReadBackend(table, factory, config.profile));
+  }
+  ASSIGN_OR_RETURN(config.policy.default_backend, ReadDefaultBackend(top, config));
+
+  RETURN_IF_ERROR(document->RefuseUnknownKeys());
+  config.effective_settings = document->EffectiveSettings();
+  return config;
+}
+
+}  // namespace sandboxd

@@ -1,0 +1,60 @@
+// What the operator allows, and what a sandbox gets unless it asks for something else.
+
+#ifndef DAEMON_CONFIG_POLICY_H_
+#define DAEMON_CONFIG_POLICY_H_
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "daemon/core/sandbox_values.h"
+
+namespace sandboxd {
+
+// The bounds of every limit that is not zero, in a request and in the config.
+inline constexpr Resources kLeastResources = {
+    .cpus = 0.01, .memory_bytes = 8U << 20U, .max_processes = 1, .disk_bytes = 8U << 20U};
+inline constexpr Resources kMostResources = {.cpus = 4096,
+                                             .memory_bytes = uint64_t{1} << 48U,
+                                             .max_processes = 4'000'000,
+                                             .disk_bytes = uint64_t{1} << 48U};
+inline constexpr std::chrono::seconds kShortestLease{1};
+
+// The tiers that can be a minimum.
+inline constexpr auto kTierNames = std::to_array<std::pair<std::string_view, IsolationTier>>({
+    {"none", IsolationTier::kNone},
+    {"container", IsolationTier::kContainer},
+    {"gvisor", IsolationTier::kGvisor},
+    {"microvm", IsolationTier::kMicroVm},
+});
+
+// docs/configuration.md says what the fields mean.
+struct LeasePolicy {
+  std::chrono::nanoseconds default_length = std::chrono::minutes(15);
+  std::chrono::nanoseconds max_length = std::chrono::hours(24);
+  std::chrono::nanoseconds grace = std::chrono::minutes(5);
+  std::chrono::nanoseconds keep_ended = std::chrono::hours(1);
+};
+
+struct Limits {
+  uint32_t sandboxes = 4096;
+  uint32_t pending_creates = 256;
+  uint32_t commands_per_sandbox = 1024;
+  uint32_t calls = 16384;
+};
+
+struct Policy {
+  std::string default_backend = "linux";
+  std::optional<IsolationTier> minimum_tier;
+  Resources defaults = {.memory_bytes = uint64_t{2} << 30U, .max_processes = 1024};
+  LeasePolicy leases;
+  Limits limits;
+};
+
+}  // namespace sandboxd
+
+#endif  // DAEMON_CONFIG_POLICY_H_

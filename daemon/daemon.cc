@@ -1,0 +1,141 @@
+#include "daemon/daemon.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <memory>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/async/task.h"
+#include "base/async/task_group.h"
+#include "base/status_macros.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "daemon/lifecycle/admission.h"
+#include "daemon/lifecycle/sandbox_manager.h"
+#include "daemon/process.h"
+#include "daemon/registry/registry.h"
+#include "daemon/service/rpc.h"
+#include "daemon/service/rpc_server.h"
+#include "daemon/service/services.h"
+#include "daemon/service/unix_listener.h"
+#include "daemon/store/state_directory.h"
+#include "daemon/store/store.h"
+#include "daemon/telemetry/log.h"
+
+namespace sandboxd {
+namespace {
+
+constexpr std::chrono::seconds kWaitForWorkInProgress{5};
+constexpr std::chrono::seconds kWaitForDeletes{120};
+
+absl::Status CheckFitForProduction(const Registry& registry, const Policy& policy) {
+  const absl::StatusOr<const RegisteredBackend*> backend =
+      registry.FindAvailable(policy.default_backend);
+  const absl::Status status =
+      backend.ok() ? CheckDefaultsEnforced(policy, (*backend)->offer) : backend.status();
+  if (status.ok()) return status;
+  return absl::FailedPreconditionError(
+      absl::StrCat("the production profile refuses to start: ", status.message()));
+}
+
+void AnnounceReady(UniqueFd fd) {
+  constexpr std::string_view kReady = "ready\n";
+  if (fd.valid() && write(fd.get(), kReady.data(), kReady.size()) < 0) {
+    Log(LogLevel::kWarning, "--ready-fd cannot be written",
+        {{"error", std::generic_category().message(errno)}});
+  }
+}
+
+class Daemon {
+ public:
+  Daemon(const Config& config, const LinkedBackends& backends, DaemonOptions options,
+         const StateDirectory& state)
+      : config_(config), backends_(backends), options_(std::move(options)), state_(state) {}
+
+  Task<absl::Status> Run() {
+    // The socket comes first, so that a clash is found quickly. Early callers wait in its queue.
+    CO_ASSIGN_OR_RETURN(std::unique_ptr<UnixListener> listener,
+                        UnixListener::Listen(config_.socket));
+    CO_ASSIGN_OR_RETURN(const std::unique_ptr<Store> store,
+                        Store::Open(state_.database(), options_.ephemeral ? Durability::kThrowaway
+                                                                          : Durability::kDurable));
+    Registry registry(config_.backends, state_.path(), store->instance_id());
+    co_await registry.Probe();
+    if (config_.profile == Profile::kProduction) {
+      CO_RETURN_IF_ERROR(CheckFitForProduction(registry, config_.policy));
+    }
+    SandboxManager sandboxes(config_.policy, registry, *store);
+    co_await sandboxes.Recover();
+
+    Routes routes;
+    AddSandboxService(routes, sandboxes, registry, *store, config_.policy.default_backend);
+    AddExecService(routes, sandboxes);
+    AddFileService(routes, sandboxes);
+    backends_.add_services(routes);
+    CO_RETURN_IF_ERROR(co_await Serve(routes, std::move(listener)));
+
+    if (options_.ephemeral) co_return co_await DeleteAll(sandboxes);
+    co_await sandboxes.Stop(kWaitForWorkInProgress);
+    co_return absl::OkStatus();
+  }
+
+  bool left_sandboxes() const { return left_sandboxes_; }
+
+ private:
+  Task<absl::Status> Serve(const Routes& routes, std::unique_ptr<UnixListener> listener) {
+    CO_ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> server,
+                        RpcServer::Start(routes, std::move(listener), config_.policy.limits.calls));
+    Log(LogLevel::kInfo, "serving",
+        {{"version", kVersion},
+         {"listen", "unix:" + config_.socket.native()},
+         {"state_dir", state_.path().native()}});
+    AnnounceReady(std::move(options_.ready_fd));
+    co_await AwaitStopRequest();
+    Log(LogLevel::kInfo, "stopping");
+    co_await server->Stop();
+    co_return absl::OkStatus();
+  }
+
+  Task<absl::Status> DeleteAll(SandboxManager& sandboxes) {
+    const absl::Status status = (co_await WithTimeout(kWaitForDeletes, sandboxes.DeleteAll()))
+                                    .value_or(absl::DeadlineExceededError("it took too long"));
+    left_sandboxes_ = !status.ok();
+    if (status.ok()) co_return status;
+    co_return absl::InternalError(absl::StrCat("a sandbox could not be deleted: ", status.message(),
+                                               "; to try again, start sandboxd with --state-dir ",
+                                               Quoted(state_.path().native())));
+  }
+
+  const Config& config_;
+  const LinkedBackends& backends_;
+  DaemonOptions options_;
+  const StateDirectory& state_;
+  bool left_sandboxes_ = false;
+};
+
+}  // namespace
+
+absl::Status RunDaemon(const Config& config, const LinkedBackends& backends,
+                       DaemonOptions options) {
+  const bool ephemeral = options.ephemeral;
+  ASSIGN_OR_RETURN(const StateDirectory state, StateDirectory::Acquire(config.state_directory));
+  if (ephemeral) {
+    if (!state.IsEmpty()) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "--ephemeral removes its state folder, so that must be missing or empty, but ",
+          Quoted(state.path().native()), " is not empty"));
+    }
+    RETURN_IF_ERROR(StopAtEndOfInput());
+  }
+  Daemon daemon(config, backends, std::move(options), state);
+  absl::Status status = RunLoopUntilDone(daemon.Run());
+  if (ephemeral && !daemon.left_sandboxes()) status.Update(state.Remove());
+  return status;
+}
+
+}  // namespace sandboxd

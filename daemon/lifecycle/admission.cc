@@ -1,0 +1,168 @@
+#include "daemon/lifecycle/admission.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "daemon/core/error.h"
+
+namespace sandboxd {
+namespace {
+
+std::string_view NameOf(Capability capability) {
+  switch (capability) {
+    case Capability::kRealProcesses:
+      return "REAL_PROCESSES";
+    case Capability::kSurvivesRestart:
+      return "SURVIVES_RESTART";
+    case Capability::kCpuLimit:
+      return "CPU_LIMIT";
+    case Capability::kMemoryLimit:
+      return "MEMORY_LIMIT";
+    case Capability::kProcessLimit:
+      return "PROCESS_LIMIT";
+    case Capability::kDiskLimit:
+      return "DISK_LIMIT";
+    case Capability::kOomDetection:
+      return "OOM_DETECTION";
+    case Capability::kMultipleUsers:
+      return "MULTIPLE_USERS";
+    case Capability::kProtectedGuest:
+      return "PROTECTED_GUEST";
+    case Capability::kNetworkIsolation:
+      return "NETWORK_ISOLATION";
+  }
+  return "UNKNOWN";
+}
+
+std::string_view NameOf(IsolationTier tier) {
+  for (const auto& [name, named] : kTierNames) {
+    if (named == tier) return name;
+  }
+  return "unknown";
+}
+
+absl::Status Missing(std::string_view backend, Capability capability, std::string_view needed_by) {
+  return Error(Reason::kCapabilityMissing, needed_by, " needs the capability ", NameOf(capability),
+               ", which backend ", Quoted(backend),
+               " lacks on this host; `sandboxctl doctor` says why");
+}
+
+// Calls `visit` with the field's name, its capability and its member, until one call fails.
+absl::Status ForEachLimit(const auto& visit) {
+  RETURN_IF_ERROR(visit("resources.cpus", Capability::kCpuLimit, &Resources::cpus));
+  RETURN_IF_ERROR(
+      visit("resources.memory_bytes", Capability::kMemoryLimit, &Resources::memory_bytes));
+  RETURN_IF_ERROR(
+      visit("resources.max_processes", Capability::kProcessLimit, &Resources::max_processes));
+  return visit("resources.disk_bytes", Capability::kDiskLimit, &Resources::disk_bytes);
+}
+
+std::string Shown(uint64_t bytes) { return FormatSize(bytes); }
+std::string Shown(auto number) { return absl::StrCat(number); }
+
+absl::Status CheckBounds(const Resources& asked) {
+  return ForEachLimit([&](std::string_view field, Capability /*capability*/, auto limit) {
+    const auto value = asked.*limit;
+    // In this form NaN fails.
+    if (value == 0 || (value >= kLeastResources.*limit && value <= kMostResources.*limit)) {
+      return absl::OkStatus();
+    }
+    return Error(Reason::kInvalidArgument, field, " must be from ", Shown(kLeastResources.*limit),
+                 " to ", Shown(kMostResources.*limit), ", but is ", Shown(value));
+  });
+}
+
+absl::Status GrantLimits(const Resources& asked, const Resources& defaults,
+                         const BackendOffer& offer, SandboxRecord& record) {
+  return ForEachLimit([&](std::string_view field, Capability capability, auto limit) {
+    if (offer.capabilities.contains(capability)) {
+      record.spec.resources.*limit = asked.*limit != 0 ? asked.*limit : defaults.*limit;
+    } else if (asked.*limit != 0) {
+      return Missing(record.backend, capability, field);
+    } else if (defaults.*limit != 0) {
+      record.unenforced_defaults.insert(capability);
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::Status CheckTier(std::optional<IsolationTier> minimum, std::string_view whose,
+                       std::string_view backend, IsolationTier tier) {
+  if (!minimum || tier >= *minimum) return absl::OkStatus();
+  return Error(Reason::kTierTooLow, "backend ", Quoted(backend), " has the isolation tier ",
+               NameOf(tier), ", but ", whose, " minimum_tier is ", NameOf(*minimum),
+               "; choose another backend");
+}
+
+absl::StatusOr<NetworkMode> GrantNetwork(std::optional<NetworkMode> asked, std::string_view backend,
+                                         const BackendOffer& offer) {
+  if (offer.capabilities.contains(Capability::kNetworkIsolation)) {
+    if (asked != NetworkMode::kUnrestricted) return NetworkMode::kNone;
+    return Error(Reason::kCapabilityMissing, "network.mode is UNRESTRICTED, but backend ",
+                 Quoted(backend), " always isolates the network");
+  }
+  // A backend that claims isolation opens the network only when that is asked for.
+  if (asked == NetworkMode::kUnrestricted || (!asked && offer.tier == IsolationTier::kNone)) {
+    return NetworkMode::kUnrestricted;
+  }
+  return Missing(backend, Capability::kNetworkIsolation, "network.mode NONE");
+}
+
+}  // namespace
+
+absl::StatusOr<SandboxRecord> Admit(SandboxRequest request, const Policy& policy,
+                                    std::string_view backend, const BackendOffer& offer) {
+  SandboxRecord record = {
+      .name = std::move(request.name),
+      .request = std::move(request.key),
+      .backend = std::string(backend),
+      .tier = offer.tier,
+      .labels = std::move(request.labels),
+      .spec = {.user = std::move(request.user),
+               .working_directory = std::move(request.working_directory),
+               .environment = std::move(request.environment),
+               .max_commands = policy.limits.commands_per_sandbox},
+      .lease = request.lease.value_or(Lease{.length = policy.leases.default_length}),
+  };
+  RETURN_IF_ERROR(CheckBounds(request.resources));
+  RETURN_IF_ERROR(CheckLease(record.lease, policy.leases));
+  RETURN_IF_ERROR(CheckTier(request.minimum_tier, "the request's", backend, offer.tier));
+  RETURN_IF_ERROR(CheckTier(policy.minimum_tier, "the daemon's", backend, offer.tier));
+  for (const Capability capability : request.required_capabilities) {
+    if (!offer.capabilities.contains(capability)) {
+      return Missing(backend, capability, "required_capabilities");
+    }
+  }
+  RETURN_IF_ERROR(GrantLimits(request.resources, policy.defaults, offer, record));
+  ASSIGN_OR_RETURN(record.spec.network.mode, GrantNetwork(request.network_mode, backend, offer));
+  return record;
+}
+
+absl::Status CheckLease(const Lease& lease, const LeasePolicy& policy) {
+  if (lease.length >= kShortestLease && lease.length <= policy.max_length) return absl::OkStatus();
+  return Error(
+      Reason::kInvalidArgument, lease.kind == LeaseKind::kIdle ? "lease.idle_timeout" : "lease.ttl",
+      " must be from ", FormatDuration(kShortestLease), " to ", FormatDuration(policy.max_length),
+      " (the daemon's leases.max), but is ", FormatDuration(lease.length));
+}
+
+absl::Status CheckDefaultsEnforced(const Policy& policy, const BackendOffer& offer) {
+  ASSIGN_OR_RETURN(const SandboxRecord record, Admit({}, policy, policy.default_backend, offer));
+  if (record.unenforced_defaults.empty()) return absl::OkStatus();
+  std::string message = absl::StrCat("backend ", Quoted(policy.default_backend),
+                                     " cannot enforce the default limits on this host: it lacks");
+  for (const Capability capability : record.unenforced_defaults) {
+    absl::StrAppend(&message, " ", NameOf(capability));
+  }
+  for (const BackendCheck& check : offer.checks) {
+    if (check.status != CheckStatus::kOk) {
+      absl::StrAppend(&message, "; ", check.name, ": ", check.detail, "; ", check.remedy);
+    }
+  }
+  return Error(Reason::kCapabilityMissing, message);
+}
+
+}  // namespace sandboxd

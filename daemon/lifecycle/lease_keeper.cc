@@ -1,0 +1,135 @@
+#include "daemon/lifecycle/lease_keeper.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/units.h"
+
+namespace sandboxd {
+namespace {
+
+// The ticker wakes only on multiples of this, so that what falls due together is stored together.
+constexpr std::chrono::milliseconds kTick{100};
+// Sleep follows the steady clock and leases the wall clock, which can jump.
+constexpr std::chrono::seconds kLongestSleep{10};
+// With less, a backstop would race the ticker.
+constexpr std::chrono::seconds kShortestGrace{1};
+
+Time NextMultiple(Time time, std::chrono::nanoseconds period) {
+  return time + (period - (time.time_since_epoch() % period));
+}
+
+}  // namespace
+
+Ending LeaseEnding(const Lease& lease) {
+  return {
+      .reason = EndReason::kLeaseExpired,
+      .message = absl::StrCat("its lease expired ", FormatDuration(lease.length), " after it was ",
+                              lease.kind == LeaseKind::kIdle ? "last used" : "made or renewed")};
+}
+
+LeaseKeeper::LeaseKeeper(const LeasePolicy& policy, SandboxIndex& index, Store& store)
+    : grace_(std::max<std::chrono::nanoseconds>(policy.grace, kShortestGrace)),
+      keep_ended_(policy.keep_ended),
+      index_(index),
+      store_(store) {
+  tasks_.Spawn(Tick());
+}
+
+void LeaseKeeper::Track(SandboxEntry& entry) {
+  Schedule(entry, entry.record.expire_time);
+  if (entry.users > 0) Touch(entry);
+}
+
+void LeaseKeeper::SetBackstop(SandboxEntry& entry) const {
+  if (!entry.sandbox) return;
+  const Time now = Now();
+  entry.sandbox->SetBackstop(Backstop(std::max(entry.record.expire_time, now) - now));
+}
+
+void LeaseKeeper::Touch(SandboxEntry& entry) {
+  if (!entry.running() || entry.record.lease.kind != LeaseKind::kIdle) return;
+  const Time now = Now();
+  entry.record.expire_time = now + entry.record.lease.length;
+  entry.lease_moved = true;
+  const Time due = std::min(entry.record.expire_time, NextFlush(now));
+  if (due < entry.review_time) Schedule(entry, due);
+}
+
+void LeaseKeeper::Retain(SandboxEntry& entry) {
+  index_.MarkEnded(entry);
+  Schedule(entry, entry.record.end_time + keep_ended_);
+  if (index_.ended().size() <= kMaxEndedRecords) return;
+  SandboxEntry& oldest = *index_.ended().begin()->second;
+  tasks_.Spawn(StoreIfPossible({.erase = {oldest.record.id}}));
+  index_.Remove(oldest);
+}
+
+Task<> LeaseKeeper::Stop() {
+  tasks_.Cancel();
+  const Time now = Now();
+  Change change = {.stopped_cleanly = true};
+  for (const auto& [sequence, entry] : index_.live()) {
+    if (entry->running()) Flush(*entry, now, change);
+  }
+  co_await StoreIfPossible(std::move(change));
+}
+
+Task<> LeaseKeeper::Tick() {
+  const SandboxIndex::ByTime& agenda = index_.agenda();
+  while (true) {
+    const Time now = Now();
+    Change change;
+    while (!agenda.empty() && agenda.begin()->first <= now) {
+      Review(*agenda.begin()->second, now, change);
+    }
+    // Not awaited: a slow disk must not hold up the backstops.
+    if (!change.erase.empty() || !change.expire_times.empty()) {
+      tasks_.Spawn(StoreIfPossible(std::move(change)));
+    }
+    wake_time_ = now + kLongestSleep;
+    if (!agenda.empty()) wake_time_ = std::min(wake_time_, agenda.begin()->first);
+    co_await WithTimeout(NextMultiple(wake_time_, kTick) - now, UntilAgendaChanges());
+  }
+}
+
+Task<> LeaseKeeper::UntilAgendaChanges() { co_await agenda_changed_.Wait(); }
+
+// Recovery makes up for each of these changes if it is missing.
+Task<> LeaseKeeper::StoreIfPossible(Change change) {
+  (co_await store_.Commit(std::move(change))).IgnoreError();
+}
+
+void LeaseKeeper::Review(SandboxEntry& entry, Time now, Change& change) {
+  index_.Unschedule(entry);
+  if (entry.record.phase == Phase::kEnded) {
+    change.erase.push_back(entry.record.id);
+    index_.Remove(entry);
+  } else if (entry.renewals > 0) {
+    // The old lease must neither end it nor overwrite the new one in the store.
+    index_.Schedule(entry, now + kTick);
+  } else if (entry.ExpireTime(now) <= now) {
+    entry.BeginEnding(LeaseEnding(entry.record.lease));
+  } else if (entry.running()) {
+    if (entry.lease_moved || entry.kept_alive_by_use()) Flush(entry, now, change);
+    index_.Schedule(entry, entry.kept_alive_by_use() ? NextFlush(now) : entry.record.expire_time);
+  }
+}
+
+void LeaseKeeper::Flush(SandboxEntry& entry, Time now, Change& change) const {
+  entry.record.expire_time = entry.ExpireTime(now);
+  entry.lease_moved = false;
+  SetBackstop(entry);
+  if (entry.renewals == 0)
+    change.expire_times.emplace_back(entry.record.id, entry.record.expire_time);
+}
+
+void LeaseKeeper::Schedule(SandboxEntry& entry, Time time) {
+  index_.Schedule(entry, time);
+  if (time < wake_time_) agenda_changed_.NotifyAll();
+}
+
+Time LeaseKeeper::NextFlush(Time now) const { return NextMultiple(now, grace_ / 2); }
+
+}  // namespace sandboxd

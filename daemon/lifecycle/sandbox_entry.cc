@@ -1,0 +1,45 @@
+#include "daemon/lifecycle/sandbox_entry.h"
+
+#include "base/text.h"
+#include "daemon/core/error.h"
+
+namespace sandboxd {
+namespace {
+
+constexpr size_t kMaxEndMessageBytes = 1024;
+
+}  // namespace
+
+void SandboxEntry::BeginEnding(const Ending& ending) {
+  if (!running()) return;
+  record.phase = Phase::kEnding;
+  // The message may quote what the sandbox sent.
+  record.ending = {.reason = ending.reason,
+                   .message = Printable(ending.message.substr(0, kMaxEndMessageBytes))};
+  record.end_time = Now();
+  SetBusy(true);
+}
+
+absl::Status SandboxEntry::EndedError() const {
+  return Error(Reason::kSandboxEnded, "sandbox ", record.id, " has ended: ", record.ending.message);
+}
+
+Event SandboxEntry::MakeEvent(EventType type) const {
+  Event event = {.type = type, .time = Now(), .sandbox_id = record.id, .labels = record.labels};
+  if (type == EventType::kEnded) event.ending = record.ending;
+  return event;
+}
+
+Task<> SandboxEntry::UntilBusy() {
+  while (!busy) co_await changed.Wait();
+}
+
+Task<> SandboxEntry::UntilSettled() {
+  while (busy) co_await changed.Wait();
+}
+
+Task<> SandboxEntry::UntilNotRunning() {
+  while (running()) co_await changed.Wait();
+}
+
+}  // namespace sandboxd

@@ -1,0 +1,66 @@
+#ifndef DAEMON_LIFECYCLE_SANDBOX_ENTRY_H_
+#define DAEMON_LIFECYCLE_SANDBOX_ENTRY_H_
+
+#include <memory>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "base/async/condition.h"
+#include "base/async/task.h"
+#include "daemon/core/backend.h"
+#include "daemon/store/records.h"
+
+namespace sandboxd {
+
+// One sandbox as the running daemon sees it. Whoever waits on it holds a shared_ptr to it.
+struct SandboxEntry : std::enable_shared_from_this<SandboxEntry> {
+  bool running() const { return record.phase == Phase::kRunning; }
+  bool holds_name() const {
+    return running() || (record.phase == Phase::kCreating && create_failure.ok());
+  }
+  bool kept_alive_by_use() const {
+    return running() && users > 0 && record.lease.kind == LeaseKind::kIdle;
+  }
+
+  // When it will end if no further call uses it.
+  Time ExpireTime(Time now) const {
+    return kept_alive_by_use() ? now + record.lease.length : record.expire_time;
+  }
+
+  // Fails calls from now on, and has the supervisor destroy it. Does nothing unless it is running.
+  void BeginEnding(const Ending& ending);
+
+  // kSandboxEnded, with the cause.
+  absl::Status EndedError() const;
+
+  // For the log and for watchers.
+  Event MakeEvent(EventType type) const;
+
+  void SetBusy(bool value) {
+    busy = value;
+    changed.NotifyAll();
+  }
+
+  Task<> UntilBusy();
+  Task<> UntilSettled();
+  Task<> UntilNotRunning();
+
+  SandboxRecord record;
+  Backend* backend = nullptr;        // Null if that is switched off or unavailable.
+  std::shared_ptr<Sandbox> sandbox;  // While it runs on an available backend.
+
+  // An attempt to make or destroy it is due, or under way.
+  bool busy = false;
+  absl::Status create_failure;
+  absl::Status destroy_failure;  // Of the last attempt.
+  Condition changed;             // Follows `busy`, which is set whenever the phase changes.
+
+  int users = 0;
+  int renewals = 0;          // That are being stored.
+  bool lease_moved = false;  // Since the store and the backstop were told.
+  std::optional<Time> review_time;
+};
+
+}  // namespace sandboxd
+
+#endif  // DAEMON_LIFECYCLE_SANDBOX_ENTRY_H_

@@ -1,0 +1,91 @@
+#ifndef DAEMON_LIFECYCLE_SANDBOX_MANAGER_H_
+#define DAEMON_LIFECYCLE_SANDBOX_MANAGER_H_
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/async/task.h"
+#include "base/async/task_group.h"
+#include "daemon/config/policy.h"
+#include "daemon/lifecycle/admission.h"
+#include "daemon/lifecycle/lease_keeper.h"
+#include "daemon/lifecycle/sandbox_entry.h"
+#include "daemon/lifecycle/sandbox_index.h"
+#include "daemon/lifecycle/sandbox_use.h"
+#include "daemon/lifecycle/supervisor.h"
+#include "daemon/registry/registry.h"
+#include "daemon/store/store.h"
+
+namespace sandboxd {
+
+// A sandbox to read from. It may change whenever its holder waits.
+using SandboxView = std::shared_ptr<const SandboxEntry>;
+
+struct SandboxQuery {
+  Labels labels;
+  bool include_ended = false;
+  uint64_t after = 0;  // What List returned for the page before.
+};
+
+bool HasLabels(const Labels& labels, const Labels& wanted);
+
+// The sandboxes of this daemon, with the meaning and errors that sandbox.proto gives them. `which`
+// is an id or a name. Any call may be cancelled: what it set going is then finished without it.
+class SandboxManager {
+ public:
+  SandboxManager(Policy policy, const Registry& registry, Store& store);
+
+  // Takes over from the last daemon. Call it once, after the backends are probed.
+  Task<> Recover();
+
+  Task<absl::StatusOr<SandboxView>> Create(SandboxRequest request);
+  Task<absl::StatusOr<SandboxView>> Get(std::string which);
+  Task<absl::StatusOr<SandboxView>> Renew(std::string which, std::optional<Lease> lease);
+  // Yields whether there was such a sandbox.
+  Task<absl::StatusOr<bool>> Delete(std::string which);
+
+  // Offers matches to `take`, oldest first, until it declines one. Returns where the next page
+  // starts, or zero after the last.
+  uint64_t List(const SandboxQuery& query, absl::FunctionRef<bool(const SandboxEntry&)> take) const;
+
+  absl::StatusOr<SandboxUse> Use(std::string_view which, Activity activity = Activity::kThroughout);
+
+  // Fails if any sandbox is left. No create may follow.
+  Task<absl::Status> DeleteAll();
+
+  // Gives creates and deletes that are under way some time, and stores the leases. Sandboxes keep
+  // running. No call may follow.
+  Task<> Stop(std::chrono::nanoseconds patience);
+
+ private:
+  using Entries = std::vector<std::shared_ptr<SandboxEntry>>;
+
+  absl::StatusOr<SandboxEntry*> Find(std::string_view which) const;
+  absl::StatusOr<SandboxEntry*> FindUsable(std::string_view which) const;
+  absl::StatusOr<SandboxEntry*> StartCreating(SandboxRequest request);
+  Task<absl::StatusOr<SandboxEntry*>> FindEarlierAttempt(const RequestKey& key);
+  Task<absl::Status> StoreRenewal(std::shared_ptr<SandboxEntry> entry, Lease lease);
+  Task<> DestroyOrphans(const RegisteredBackend& registered, Entries& orphans);
+  Entries LiveEntries() const;
+
+  const Policy policy_;
+  const Registry& registry_;
+  Store& store_;
+  uint64_t last_sequence_ = 0;
+  SandboxIndex index_;
+  LeaseKeeper leases_;
+  Supervisor supervisor_;
+  TaskGroup renewals_;
+};
+
+}  // namespace sandboxd
+
+#endif  // DAEMON_LIFECYCLE_SANDBOX_MANAGER_H_

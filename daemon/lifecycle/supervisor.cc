@@ -1,0 +1,201 @@
+#include "daemon/lifecycle/supervisor.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "daemon/core/error.h"
+#include "daemon/telemetry/log.h"
+
+namespace sandboxd {
+namespace {
+
+constexpr std::chrono::seconds kFirstRetry{2};
+constexpr std::chrono::seconds kSlowestRetry{300};
+// A create that took longer has used up a noticeable part of its first backstop.
+constexpr std::chrono::milliseconds kSlowCreate{250};
+// A death that shows this soon after attaching happened while no daemon ran.
+constexpr std::chrono::seconds kFoundDeadWithin{10};
+
+absl::Status WithReason(absl::Status status) {
+  if (status.ok() || ReasonOf(status)) return status;
+  return Error(Reason::kBackendFailed, status.message());
+}
+
+// A backend that is off or unavailable is not asked: once it is back, recovery finds the orphan.
+// After a failure the entry is not busy until the next attempt, which making it busy brings on.
+Task<> DestroyPersistently(SandboxEntry& entry) {
+  entry.sandbox.reset();
+  if (entry.backend == nullptr) co_return;
+  for (auto delay = kFirstRetry;; delay = std::min(2 * delay, kSlowestRetry)) {
+    entry.destroy_failure = WithReason(co_await entry.backend->Destroy(entry.record.id));
+    if (entry.destroy_failure.ok()) co_return;
+    Log(LogLevel::kError, "sandbox could not be destroyed, and will be tried again",
+        {{"sandbox", entry.record.id}, {"error", entry.destroy_failure.message()}});
+    entry.SetBusy(false);
+    co_await WithTimeout(delay, entry.UntilBusy());
+    entry.SetBusy(true);
+  }
+}
+
+Task<> Sweep(std::shared_ptr<SandboxEntry> orphan) {
+  co_await DestroyPersistently(*orphan);
+  orphan->SetBusy(false);
+}
+
+// A sandbox that is gone after its lease ran out was ended by its backstop, or as good as.
+Ending Explain(const SandboxEntry& entry, Ending found, bool lapsed) {
+  const bool gone = found.reason == EndReason::kLost || found.reason == EndReason::kGuestDied;
+  const Time now = Now();
+  if (gone && (lapsed || entry.ExpireTime(now) <= now)) return LeaseEnding(entry.record.lease);
+  return found;
+}
+
+}  // namespace
+
+void Supervisor::Create(std::shared_ptr<SandboxEntry> entry) {
+  entry->busy = true;
+  tasks_.Spawn(Live(std::move(entry)));
+}
+
+Task<> Supervisor::Resume(std::shared_ptr<SandboxEntry> entry) {
+  SandboxRecord& record = entry->record;
+  switch (record.phase) {
+    case Phase::kCreating:
+      entry->busy = true;
+      tasks_.Spawn(Discard(entry, absl::AbortedError("the daemon stopped while making it")));
+      co_return;
+    case Phase::kEnding:
+      entry->busy = true;
+      tasks_.Spawn(End(entry));
+      co_return;
+    case Phase::kEnded:
+      leases_.Retain(*entry);
+      co_return;
+    case Phase::kRunning:
+      break;
+  }
+  const bool lapsed = record.expire_time <= Now();
+  // After a crash nobody knows when it was last used, so it gets the benefit of the doubt.
+  if (!store_.stopped_cleanly()) leases_.Touch(*entry);
+  if (record.expire_time <= Now()) {
+    entry->BeginEnding(LeaseEnding(record.lease));
+  } else if (entry->backend != nullptr) {
+    auto attached = co_await entry->backend->Attach(record.id, record.spec, record.placement);
+    if (attached.ok()) {
+      entry->sandbox = *std::move(attached);
+    } else {
+      const Ending lost = {.reason = EndReason::kLost,
+                           .message = absl::StrCat("it was lost while the daemon was down: ",
+                                                   attached.status().message())};
+      entry->BeginEnding(Explain(*entry, lost, lapsed));
+    }
+  }
+  leases_.SetBackstop(*entry);
+  leases_.Track(*entry);
+  tasks_.Spawn(Watch(entry, lapsed));
+}
+
+std::shared_ptr<SandboxEntry> Supervisor::DestroyOrphan(Backend& backend, std::string id) {
+  Log(LogLevel::kWarning, "destroying a sandbox that has no record", {{"sandbox", id}});
+  auto orphan = std::make_shared<SandboxEntry>();
+  orphan->record.id = std::move(id);
+  orphan->backend = &backend;
+  orphan->busy = true;
+  tasks_.Spawn(Sweep(orphan));
+  return orphan;
+}
+
+Task<> Supervisor::Live(std::shared_ptr<SandboxEntry> entry) {
+  ++pending_creates_;
+  absl::Status status = co_await store_.Commit({.put = entry->record});
+  const bool recorded = status.ok();
+  if (recorded) status = co_await Place(*entry);
+  --pending_creates_;
+  if (!recorded) {
+    entry->create_failure = std::move(status);
+    index_.Remove(*entry);
+    entry->SetBusy(false);
+  } else if (!status.ok()) {
+    tasks_.Spawn(Discard(entry, std::move(status)));
+  } else {
+    entry->SetBusy(false);
+    Log(LogLevel::kInfo, "sandbox created",
+        {{"sandbox", entry->record.id}, {"backend", entry->record.backend}});
+    tasks_.Spawn(Watch(entry, /*lapsed=*/false));
+  }
+}
+
+Task<absl::Status> Supervisor::Place(SandboxEntry& entry) {
+  SandboxRecord& record = entry.record;
+  auto made =
+      co_await entry.backend->Create(record.id, record.spec, leases_.Backstop(record.lease.length));
+  if (!made.ok()) co_return WithReason(made.status());
+  entry.sandbox = *std::move(made);
+  record.placement = entry.sandbox->placement();
+  const Time now = Now();
+  record.expire_time = now + record.lease.length;
+  if (now - record.create_time > kSlowCreate) leases_.SetBackstop(entry);
+
+  Change change = {.put = record, .event = entry.MakeEvent(EventType::kCreated)};
+  change.put->phase = Phase::kRunning;
+  if (!record.request.id.empty()) {
+    change.request = {.key = record.request, .sandbox_id = record.id, .time = now};
+  }
+  CO_RETURN_IF_ERROR(co_await store_.Commit(std::move(change)));
+  record.phase = Phase::kRunning;
+  leases_.Track(entry);
+  co_return absl::OkStatus();
+}
+
+Task<> Supervisor::Watch(std::shared_ptr<SandboxEntry> entry, bool lapsed) {
+  const Time start = Now();
+  if (!entry->sandbox) {
+    co_await entry->UntilNotRunning();
+  } else if (const auto found =
+                 co_await Until(entry->UntilNotRunning(), entry->sandbox->AwaitEnding())) {
+    entry->BeginEnding(Explain(*entry, *found, lapsed && Now() - start < kFoundDeadWithin));
+  }
+  // Variables and the handle may hold secrets, and nothing needs them any more.
+  entry->record.spec.environment.clear();
+  entry->record.placement.handle.clear();
+  co_await store_.CommitEventually({.put = entry->record});
+  co_await End(entry);
+}
+
+Task<> Supervisor::End(std::shared_ptr<SandboxEntry> entry) {
+  SandboxRecord& record = entry->record;
+  co_await DestroyPersistently(*entry);
+  const bool deleted = record.ending.reason == EndReason::kDeleted;
+  Change change = {.event = entry->MakeEvent(EventType::kEnded)};
+  if (deleted) {
+    change.erase = {record.id};
+  } else {
+    change.put.emplace(record).phase = Phase::kEnded;
+  }
+  co_await store_.CommitEventually(std::move(change));
+  record.phase = Phase::kEnded;
+  if (deleted) {
+    index_.Remove(*entry);
+  } else {
+    leases_.Retain(*entry);
+  }
+  entry->SetBusy(false);
+  Log(LogLevel::kInfo, "sandbox ended", {{"sandbox", record.id}, {"cause", record.ending.message}});
+}
+
+Task<> Supervisor::Discard(std::shared_ptr<SandboxEntry> entry, absl::Status cause) {
+  Log(LogLevel::kWarning, "sandbox could not be created",
+      {{"sandbox", entry->record.id}, {"error", cause.message()}});
+  entry->create_failure = std::move(cause);
+  index_.ReleaseRequest(*entry);
+  co_await DestroyPersistently(*entry);
+  Change change = {.erase = {entry->record.id}};
+  co_await store_.CommitEventually(std::move(change));
+  index_.Remove(*entry);
+  entry->SetBusy(false);
+}
+
+}  // namespace sandboxd

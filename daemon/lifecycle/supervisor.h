@@ -1,0 +1,52 @@
+#ifndef DAEMON_LIFECYCLE_SUPERVISOR_H_
+#define DAEMON_LIFECYCLE_SUPERVISOR_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/status/status.h"
+#include "base/async/task.h"
+#include "base/async/task_group.h"
+#include "daemon/lifecycle/lease_keeper.h"
+#include "daemon/lifecycle/sandbox_entry.h"
+#include "daemon/lifecycle/sandbox_index.h"
+#include "daemon/store/store.h"
+
+namespace sandboxd {
+
+// Takes each sandbox through its phases, in a task of its own. Only that task asks the backend to
+// make or destroy it, so such calls never overlap, and a cancelled RPC cannot cut one in half.
+// Each step is stored before it is taken. Callers follow it through the entry.
+class Supervisor {
+ public:
+  Supervisor(SandboxIndex& index, LeaseKeeper& leases, Store& store)
+      : index_(index), leases_(leases), store_(store) {}
+
+  // Makes the sandbox of a new entry.
+  void Create(std::shared_ptr<SandboxEntry> entry);
+
+  // Carries on from where the last daemon left an entry. Returns once a running one is attached.
+  Task<> Resume(std::shared_ptr<SandboxEntry> entry);
+
+  // Destroys something that the store does not know. The entry that it returns is in no index.
+  std::shared_ptr<SandboxEntry> DestroyOrphan(Backend& backend, std::string id);
+
+  size_t pending_creates() const { return pending_creates_; }
+
+ private:
+  Task<> Live(std::shared_ptr<SandboxEntry> entry);
+  Task<absl::Status> Place(SandboxEntry& entry);
+  Task<> Watch(std::shared_ptr<SandboxEntry> entry, bool lapsed);
+  Task<> End(std::shared_ptr<SandboxEntry> entry);
+  Task<> Discard(std::shared_ptr<SandboxEntry> entry, absl::Status cause);
+
+  SandboxIndex& index_;
+  LeaseKeeper& leases_;
+  Store& store_;
+  size_t pending_creates_ = 0;
+  TaskGroup tasks_;
+};
+
+}  // namespace sandboxd
+
+#endif  // DAEMON_LIFECYCLE_SUPERVISOR_H_

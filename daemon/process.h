@@ -1,0 +1,32 @@
+// The daemon as a Unix process: what it inherits, and how it is told to stop.
+
+#ifndef DAEMON_PROCESS_H_
+#define DAEMON_PROCESS_H_
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/async/task.h"
+#include "base/unique_fd.h"
+
+namespace sandboxd {
+
+// Puts the umask, the descriptors and their limit in a known state, whatever the parent left. No
+// inherited descriptor reaches a child. Call it first.
+absl::Status PrepareProcess();
+
+// Takes over an inherited descriptor that is open for writing. If it is a standard one, /dev/null
+// takes its place. Call it before anything is opened.
+absl::StatusOr<UniqueFd> ClaimForWriting(int fd);
+
+// Does the same for signals. Call it before there is another thread.
+absl::Status CatchSignals();
+
+// From now on the end of stdin is a request to stop.
+absl::Status StopAtEndOfInput();
+
+// Returns once SIGTERM, SIGINT or SIGHUP has come, or any other request to stop.
+Task<> AwaitStopRequest();
+
+}  // namespace sandboxd
+
+#endif  // DAEMON_PROCESS_H_

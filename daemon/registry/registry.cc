@@ -1,0 +1,74 @@
+#include "daemon/registry/registry.h"
+
+#include "absl/strings/str_cat.h"
+#include "base/async/task_group.h"
+#include "base/status_macros.h"
+#include "base/text.h"
+#include "daemon/core/error.h"
+#include "daemon/telemetry/log.h"
+
+namespace sandboxd {
+namespace {
+
+Task<> ProbeOne(RegisteredBackend* registered) {
+  registered->offer = co_await registered->backend->Probe();
+  for (const BackendCheck& check : registered->offer.checks) {
+    if (check.status == CheckStatus::kOk) continue;
+    Log(LogLevel::kWarning,
+        check.status == CheckStatus::kFailed ? "backend unavailable" : "backend degraded",
+        {{"backend", registered->name},
+         {"check", check.name},
+         {"detail", check.detail},
+         {"remedy", check.remedy}});
+  }
+}
+
+}  // namespace
+
+absl::Status RegisteredBackend::Availability() const {
+  for (const BackendCheck& check : offer.checks) {
+    if (check.status != CheckStatus::kFailed) continue;
+    return Error(Reason::kBackendUnavailable, "backend ", Quoted(name),
+                 " is unavailable: ", check.detail, check.remedy.empty() ? "" : "; ", check.remedy);
+  }
+  return absl::OkStatus();
+}
+
+Registry::Registry(const std::vector<BackendConfig>& configs,
+                   const std::filesystem::path& state_directory, const std::string& instance_id) {
+  for (const BackendConfig& config : configs) {
+    RegisteredBackend& registered = backends_[config.name];
+    registered.name = config.name;
+    if (config.switched_off) {
+      registered.offer.checks.push_back(*config.switched_off);
+    } else {
+      registered.backend =
+          config.make({.state_directory = state_directory / "backends" / config.name,
+                       .instance_id = instance_id});
+    }
+  }
+}
+
+Task<> Registry::Probe() {
+  TaskGroup probes;
+  for (auto& [name, registered] : backends_) {
+    if (registered.backend) probes.Spawn(ProbeOne(&registered));
+  }
+  co_await probes.Join();
+}
+
+absl::StatusOr<const RegisteredBackend*> Registry::FindAvailable(std::string_view name) const {
+  const auto found = backends_.find(name);
+  if (found == backends_.end()) {
+    std::string names;
+    for (const auto& [known, unused] : backends_) {
+      absl::StrAppend(&names, names.empty() ? "" : ", ", known);
+    }
+    return Error(Reason::kBackendNotFound, "there is no backend ", Quoted(name),
+                 "; this daemon has ", names);
+  }
+  RETURN_IF_ERROR(found->second.Availability());
+  return &found->second;
+}
+
+}  // namespace sandboxd

@@ -1,0 +1,186 @@
+#include <algorithm>
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/units.h"
+#include "daemon/lifecycle/sandbox_manager.h"
+#include "daemon/service/exec_messages.h"
+#include "daemon/service/messages.h"
+#include "daemon/service/output_buffer.h"
+#include "daemon/service/paging.h"
+#include "daemon/service/rpc.h"
+#include "daemon/service/services.h"
+#include "daemon/service/validation.h"
+
+namespace sandboxd {
+namespace {
+
+constexpr uint64_t kUsualOutputBytes = uint64_t{7} << 19U;  // 3.5 MiB
+constexpr uint64_t kMostOutputBytes = uint64_t{64} << 20U;
+constexpr int kHighestSignal = 64;
+constexpr std::string_view kExecList = "execs";
+
+Task<absl::Status> Collect(OutputBuffer* buffer, ExecEvent event) {
+  if (Output* const output = std::get_if<Output>(&event)) buffer->Add(std::move(*output));
+  co_return absl::OkStatus();
+}
+
+template <typename Response>
+Sink<ExecEvent> EventsTo(const Sink<Response>& reply) {
+  return [&reply](ExecEvent event) {
+    Response response;
+    WriteExecEvent(std::move(event), *response.mutable_event());
+    return reply(std::move(response));
+  };
+}
+
+// Waits for `reading`, which sends the events before the last, and then sends that.
+template <typename Response>
+Task<absl::Status> Follow(const SandboxUse& use, Task<absl::StatusOr<ExecInfo>> reading,
+                          const Sink<Response>& reply) {
+  CO_ASSIGN_OR_RETURN(const ExecInfo finished, co_await use.UnlessEnded(std::move(reading)));
+  Response response;
+  WriteExec(finished, *response.mutable_event()->mutable_finished());
+  co_return co_await reply(std::move(response));
+}
+
+uint64_t Missing(uint64_t printed, const std::string& kept) {
+  return printed - std::min<uint64_t>(printed, kept.size());
+}
+
+class ExecService {
+ public:
+  explicit ExecService(SandboxManager& sandboxes) : sandboxes_(sandboxes) {}
+
+  Task<absl::StatusOr<v1::RunResponse>> Run(v1::RunRequest request) {
+    const uint64_t limit = request.max_output_bytes();
+    if (limit > kMostOutputBytes) {
+      co_return InvalidField("max_output_bytes", "may be at most ", FormatSize(kMostOutputBytes),
+                             "; Start streams any amount");
+    }
+    CO_ASSIGN_OR_RETURN(Command command,
+                        ReadCommand(request.request_id(), *request.mutable_command()));
+    CO_ASSIGN_OR_RETURN(const SandboxUse use, UseSandbox(sandboxes_, request.sandbox_id()));
+    OutputBuffer buffer(limit == 0 ? kUsualOutputBytes : limit);
+    CO_ASSIGN_OR_RETURN(const ExecInfo info,
+                        co_await use.UnlessEnded(use.processes().StartAttached(
+                            std::move(command), std::bind_front(Collect, &buffer))));
+    v1::RunResponse response;
+    WriteExec(info, *response.mutable_exec());
+    response.set_stdout(buffer.TakeStdout());
+    response.set_stderr(buffer.TakeStderr());
+    response.set_stdout_dropped_bytes(Missing(info.stdout_bytes, response.stdout()));
+    response.set_stderr_dropped_bytes(Missing(info.stderr_bytes, response.stderr()));
+    co_return response;
+  }
+
+  Task<absl::Status> Start(v1::StartRequest request, Sink<v1::StartResponse> reply) {
+    CO_ASSIGN_OR_RETURN(Command command,
+                        ReadCommand(request.request_id(), *request.mutable_command()));
+    CO_ASSIGN_OR_RETURN(const SandboxUse use, UseSandbox(sandboxes_, request.sandbox_id()));
+    const Sink<ExecEvent> events = EventsTo(reply);
+    if (!request.detach()) {
+      co_return co_await Follow(use, use.processes().StartAttached(std::move(command), events),
+                                reply);
+    }
+    CO_ASSIGN_OR_RETURN(ExecInfo info,
+                        co_await use.UnlessEnded(use.processes().Start(std::move(command))));
+    co_return co_await events(std::move(info));
+  }
+
+  Task<absl::Status> Attach(v1::AttachRequest request, Sink<v1::AttachResponse> reply) {
+    CO_ASSIGN_OR_RETURN(const SandboxUse use, UseForExec(request));
+    const OutputOffsets from = {.stdout_offset = request.stdout_offset(),
+                                .stderr_offset = request.stderr_offset()};
+    co_return co_await Follow(use, use.processes().Attach(request.exec_id(), from, EventsTo(reply)),
+                              reply);
+  }
+
+  Task<absl::StatusOr<v1::WriteStdinResponse>> WriteStdin(v1::WriteStdinRequest request) {
+    CO_RETURN_IF_ERROR(CheckData("data", request.data()));
+    CO_ASSIGN_OR_RETURN(const SandboxUse use, UseForExec(request));
+    Input input = {.data = std::move(*request.mutable_data()), .close = request.close()};
+    if (request.has_offset()) input.offset = request.offset();
+    CO_ASSIGN_OR_RETURN(const uint64_t given, co_await use.UnlessEnded(use.processes().WriteInput(
+                                                  request.exec_id(), std::move(input))));
+    v1::WriteStdinResponse response;
+    response.set_stdin_bytes(given);
+    co_return response;
+  }
+
+  Task<absl::StatusOr<v1::ResizeResponse>> Resize(v1::ResizeRequest request) {
+    CO_ASSIGN_OR_RETURN(const TerminalSize size, ReadTerminalSize("size", request.size()));
+    CO_ASSIGN_OR_RETURN(const SandboxUse use, UseForExec(request));
+    CO_RETURN_IF_ERROR(co_await use.UnlessEnded(use.processes().Resize(request.exec_id(), size)));
+    co_return v1::ResizeResponse();
+  }
+
+  Task<absl::StatusOr<v1::SignalResponse>> Signal(v1::SignalRequest request) {
+    const SignalOptions options = {.signal = request.signal(), .whole_tree = request.whole_tree()};
+    if (options.signal < 1 || options.signal > kHighestSignal) {
+      co_return InvalidField("signal", "must be from 1 to ", kHighestSignal, ", but is ",
+                             options.signal);
+    }
+    CO_ASSIGN_OR_RETURN(const SandboxUse use, UseForExec(request));
+    CO_RETURN_IF_ERROR(
+        co_await use.UnlessEnded(use.processes().Signal(request.exec_id(), options)));
+    co_return v1::SignalResponse();
+  }
+
+  Task<absl::StatusOr<v1::WaitResponse>> Wait(v1::WaitRequest request) {
+    std::optional<std::chrono::nanoseconds> timeout;
+    if (request.has_timeout()) {
+      CO_ASSIGN_OR_RETURN(timeout, ReadDuration("timeout", request.timeout()));
+    }
+    CO_ASSIGN_OR_RETURN(const SandboxUse use, UseForExec(request));
+    CO_ASSIGN_OR_RETURN(const ExecInfo info,
+                        co_await use.UnlessEnded(use.processes().Wait(request.exec_id(), timeout)));
+    v1::WaitResponse response;
+    WriteExec(info, *response.mutable_exec());
+    co_return response;
+  }
+
+  Task<absl::StatusOr<v1::ListExecsResponse>> List(v1::ListExecsRequest request) {
+    ExecQuery query = {.running_only = request.running_only(),
+                       .limit = PageSize(request.page_size(), 100, 1000)};
+    CO_ASSIGN_OR_RETURN(query.after,
+                        ReadNumberToken("page_token", kExecList, request.page_token()));
+    CO_ASSIGN_OR_RETURN(const SandboxUse use, UseSandbox(sandboxes_, request.sandbox_id()));
+    CO_ASSIGN_OR_RETURN(const ExecPage page, co_await use.UnlessEnded(use.processes().List(query)));
+    v1::ListExecsResponse response;
+    for (const ExecInfo& info : page.execs) WriteExec(info, *response.add_execs());
+    if (page.next != 0) response.set_next_page_token(MakeToken(kExecList, absl::StrCat(page.next)));
+    co_return response;
+  }
+
+ private:
+  absl::StatusOr<SandboxUse> UseForExec(const auto& request) {
+    RETURN_IF_ERROR(CheckSandboxId(request.sandbox_id()));
+    RETURN_IF_ERROR(CheckExecId(request.exec_id()));
+    return sandboxes_.Use(request.sandbox_id());
+  }
+
+  SandboxManager& sandboxes_;
+};
+
+}  // namespace
+
+void AddExecService(Routes& routes, SandboxManager& sandboxes) {
+  auto& service = routes.Own<ExecService>(sandboxes);
+  routes.Add(service, &ExecService::Run);
+  routes.Add(service, &ExecService::Start);
+  routes.Add(service, &ExecService::Attach);
+  routes.Add(service, &ExecService::WriteStdin);
+  routes.Add(service, &ExecService::Resize);
+  routes.Add(service, &ExecService::Signal);
+  routes.Add(service, &ExecService::Wait);
+  routes.Add(service, &ExecService::List);
+}
+
+}  // namespace sandboxd

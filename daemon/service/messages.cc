@@ -1,0 +1,91 @@
+#include "daemon/service/messages.h"
+
+#include <openssl/sha.h>
+
+#include <array>
+#include <span>
+#include <string>
+
+#include "base/status_macros.h"
+#include "base/version.h"
+#include "daemon/service/validation.h"
+#include "google/protobuf/descriptor.h"
+#include "google/protobuf/io/coded_stream.h"
+#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+
+namespace sandboxd {
+namespace {
+
+constexpr std::chrono::seconds kLongestDuration = std::chrono::days(3650);
+
+void WriteSecondsAndNanos(std::chrono::nanoseconds time, auto& message) {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(time);
+  message.set_seconds(seconds.count());
+  // Not `time - seconds`, which can overflow.
+  const int64_t nanos = time.count() % std::nano::den;
+  message.set_nanos(static_cast<int32_t>(nanos < 0 ? nanos + std::nano::den : nanos));
+}
+
+}  // namespace
+
+absl::StatusOr<std::chrono::nanoseconds> ReadDuration(std::string_view field,
+                                                      const google::protobuf::Duration& duration) {
+  if (duration.seconds() < 0 || duration.nanos() < 0) return InvalidField(field, "is negative");
+  if (duration.nanos() >= std::nano::den)
+    return InvalidField(field, "has nanos of a second or more");
+  if (duration.seconds() > kLongestDuration.count())
+    return InvalidField(field, "is over ten years");
+  return std::chrono::seconds(duration.seconds()) + std::chrono::nanoseconds(duration.nanos());
+}
+
+void WriteDuration(std::chrono::nanoseconds duration, google::protobuf::Duration& message) {
+  WriteSecondsAndNanos(std::max(duration, std::chrono::nanoseconds::zero()), message);
+}
+
+void WriteTime(std::chrono::system_clock::time_point time, google::protobuf::Timestamp& message) {
+  WriteSecondsAndNanos(time.time_since_epoch(), message);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): no message of the API contains itself.
+absl::Status RefuseUnknownFields(const google::protobuf::Message& message) {
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  if (const auto& unknown = reflection.GetUnknownFields(message); !unknown.empty()) {
+    return InvalidField(message.GetDescriptor()->name(), "has field number ",
+                        unknown.field(0).number(), ", which sandboxd ", kVersion,
+                        " does not know; upgrade the daemon");
+  }
+  for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
+    const google::protobuf::FieldDescriptor* const field = message.GetDescriptor()->field(i);
+    if (field->message_type() != nullptr && !field->is_repeated() &&
+        reflection.HasField(message, field)) {
+      RETURN_IF_ERROR(RefuseUnknownFields(reflection.GetMessage(message, field)));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Deterministic serialisation puts fields and map entries in order and leaves out defaults, so new
+// fields do not change it. A test pins the result.
+uint64_t Fingerprint(const google::protobuf::Message& message) {
+  std::string bytes;
+  {
+    google::protobuf::io::StringOutputStream stream(&bytes);
+    google::protobuf::io::CodedOutputStream coded(&stream);
+    coded.SetSerializationDeterministic(true);
+    static_cast<void>(message.SerializeToCodedStream(&coded));  // A string does not fail.
+  }
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest = {};
+  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
+  uint64_t fingerprint = 0;
+  for (const unsigned char byte : std::span(digest).first<8>())
+    fingerprint = (fingerprint << 8U) | byte;
+  return fingerprint;
+}
+
+absl::StatusOr<SandboxUse> UseSandbox(SandboxManager& sandboxes, std::string_view sandbox_id,
+                                      Activity activity) {
+  RETURN_IF_ERROR(CheckSandboxId(sandbox_id));
+  return sandboxes.Use(sandbox_id, activity);
+}
+
+}  // namespace sandboxd

@@ -1,0 +1,44 @@
+// What the services share in reading and writing the API's messages.
+
+#ifndef DAEMON_SERVICE_MESSAGES_H_
+#define DAEMON_SERVICE_MESSAGES_H_
+
+#include <chrono>
+#include <cstdint>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "daemon/lifecycle/sandbox_manager.h"
+#include "google/protobuf/duration.pb.h"
+#include "google/protobuf/message.h"
+#include "google/protobuf/timestamp.pb.h"
+
+namespace sandboxd {
+
+// For a static_assert that a value of core can be cast to the API's, and back.
+template <typename Core, typename Api>
+constexpr bool Same(Core core, Api api) {
+  return static_cast<int>(core) == static_cast<int>(api);
+}
+
+// Refuses one that is malformed, negative, or over ten years.
+absl::StatusOr<std::chrono::nanoseconds> ReadDuration(std::string_view field,
+                                                      const google::protobuf::Duration& duration);
+
+void WriteDuration(std::chrono::nanoseconds duration, google::protobuf::Duration& message);
+void WriteTime(std::chrono::system_clock::time_point time, google::protobuf::Timestamp& message);
+
+// A field from a newer client may be an option that this daemon would otherwise ignore.
+absl::Status RefuseUnknownFields(const google::protobuf::Message& message);
+
+// Tells a retry from another request. Fingerprints are stored, so the hash must never change.
+uint64_t Fingerprint(const google::protobuf::Message& message);
+
+// Checks `sandbox_id`, and takes hold of that sandbox.
+absl::StatusOr<SandboxUse> UseSandbox(SandboxManager& sandboxes, std::string_view sandbox_id,
+                                      Activity activity = Activity::kThroughout);
+
+}  // namespace sandboxd
+
+#endif  // DAEMON_SERVICE_MESSAGES_H_

@@ -1,0 +1,151 @@
+// gRPC's callback reactors, one for each shape of RPC. Their reactions run on gRPC's threads, and
+// do no more than parse a request and post to the event loop. Only rpc_server.cc includes this.
+
+#ifndef DAEMON_SERVICE_RPC_REACTORS_H_
+#define DAEMON_SERVICE_RPC_REACTORS_H_
+
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/byte_buffer.h>
+#include <grpcpp/support/proto_buffer_reader.h>
+#include <grpcpp/support/server_callback.h>
+
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "base/async/event_loop.h"
+#include "daemon/core/error.h"
+#include "daemon/service/grpc_status.h"
+#include "daemon/service/rpc_call.h"
+
+namespace sandboxd {
+
+// Owns itself from Begin until OnDone, and is destroyed on the loop.
+template <typename GrpcReactor>
+class Reactor : public GrpcReactor, public Call {
+ public:
+  Reactor(const Route& route, OpenCalls& open_calls, grpc::CallbackServerContext* context)
+      : Call(route, open_calls), context_(context), self_(this) {}
+
+  // For a call that comes with its only request.
+  GrpcReactor* Begin(const grpc::ByteBuffer& request) {
+    Post([this, received = Parse(request)] {
+      OnReceived(received);
+      OnBegun();
+    });
+    return this;
+  }
+
+  void OnCancel() override {
+    Post([this] { Abort(absl::CancelledError()); });
+  }
+
+  void OnDone() override {
+    EventLoop::Post([self = std::move(self_)] { self->OnClosed(); });
+  }
+
+ protected:
+  void Post(auto work) {
+    EventLoop::Post([self = self_, work = std::move(work)] { work(); });
+  }
+
+  Received Parse(grpc::ByteBuffer bytes) const {
+    std::shared_ptr<google::protobuf::Message> request(route().request_prototype->New());
+    grpc::ProtoBufferReader reader(&bytes);
+    if (reader.status().ok() && request->ParseFromZeroCopyStream(&reader)) return request;
+    return Error(Reason::kInvalidArgument, "the request is no valid ", request->GetTypeName(),
+                 "; a string field may hold bytes that are not UTF-8");
+  }
+
+  static grpc::ByteBuffer Serialize(const google::protobuf::Message& response) {
+    grpc_slice bytes = grpc_slice_malloc(response.ByteSizeLong());
+    response.SerializeWithCachedSizesToArray(GRPC_SLICE_START_PTR(bytes));
+    const grpc::Slice slice(bytes, grpc::Slice::STEAL_REF);
+    return {&slice, 1};
+  }
+
+  bool cancelled() const { return context_->IsCancelled(); }
+
+ private:
+  void Finish(const absl::Status& status) override {
+    if (status.ok()) return GrpcReactor::Finish(grpc::Status::OK);
+    if (absl::IsCancelled(status) && status.message().empty()) {
+      return GrpcReactor::Finish(grpc::Status::CANCELLED);
+    }
+    const GrpcError error = ToGrpcError(status);
+    context_->AddTrailingMetadata(std::string(kReasonTrailer), error.reason);
+    GrpcReactor::Finish({static_cast<grpc::StatusCode>(error.code), error.message, error.details});
+  }
+
+  grpc::CallbackServerContext* const context_;
+  std::shared_ptr<Reactor> self_;
+};
+
+// For the shapes whose one response goes out with the status.
+template <typename GrpcReactor>
+class ReplyingReactor : public Reactor<GrpcReactor> {
+ public:
+  ReplyingReactor(const Route& route, OpenCalls& open_calls, grpc::CallbackServerContext* context,
+                  grpc::ByteBuffer* response)
+      : Reactor<GrpcReactor>(route, open_calls, context), response_(response) {}
+
+ private:
+  bool Write(const google::protobuf::Message& response) override {
+    *response_ = this->Serialize(response);
+    return false;
+  }
+
+  grpc::ByteBuffer* const response_;
+};
+
+using UnaryReactor = ReplyingReactor<grpc::ServerUnaryReactor>;
+
+class ServerStreamReactor : public Reactor<grpc::ServerWriteReactor<grpc::ByteBuffer>> {
+ public:
+  using Reactor::Reactor;
+
+  void OnWriteDone(bool ok) override {
+    Post([this, ok] {
+      if (!ok) Abort(absl::CancelledError());
+      outgoing_.Clear();
+      OnSent();
+    });
+  }
+
+ private:
+  bool Write(const google::protobuf::Message& response) override {
+    outgoing_ = Serialize(response);
+    StartWrite(&outgoing_);
+    return true;
+  }
+
+  grpc::ByteBuffer outgoing_;
+};
+
+// Reads one request ahead of the handler.
+class ClientStreamReactor : public ReplyingReactor<grpc::ServerReadReactor<grpc::ByteBuffer>> {
+ public:
+  using ReplyingReactor::ReplyingReactor;
+
+  ClientStreamReactor* Begin() {
+    ReadNext();
+    Post([this] { OnBegun(); });
+    return this;
+  }
+
+  void OnReadDone(bool ok) override {
+    if (!ok && cancelled()) return;  // Not a clean end. OnCancel follows.
+    Received received = ok ? Parse(incoming_) : Received(nullptr);
+    incoming_.Clear();
+    Post([this, received = std::move(received)] { OnReceived(received); });
+  }
+
+ private:
+  void ReadNext() override { StartRead(&incoming_); }
+
+  grpc::ByteBuffer incoming_;
+};
+
+}  // namespace sandboxd
+
+#endif  // DAEMON_SERVICE_RPC_REACTORS_H_

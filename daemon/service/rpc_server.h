@@ -1,0 +1,31 @@
+#ifndef DAEMON_SERVICE_RPC_SERVER_H_
+#define DAEMON_SERVICE_RPC_SERVER_H_
+
+#include <cstddef>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "base/async/task.h"
+#include "daemon/service/unix_listener.h"
+
+namespace sandboxd {
+
+class Routes;
+
+// Serves routes over gRPC, with the standard health and reflection services.
+class RpcServer {
+ public:
+  // `routes` must outlive the server, and Stop must have finished before it is destroyed.
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Routes& routes,
+                                                          std::unique_ptr<UnixListener> listener,
+                                                          size_t max_calls);
+  virtual ~RpcServer() = default;
+
+  // Removes the socket, ends open calls with SHUTTING_DOWN, and closes the connections. A client
+  // that does not read cannot hold it up for long.
+  virtual Task<> Stop() = 0;
+};
+
+}  // namespace sandboxd
+
+#endif  // DAEMON_SERVICE_RPC_SERVER_H_

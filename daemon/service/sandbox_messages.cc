@@ -1,0 +1,188 @@
+#include "daemon/service/sandbox_messages.h"
+
+#include <utility>
+
+#include "base/status_macros.h"
+#include "base/text.h"
+#include "daemon/service/messages.h"
+#include "daemon/service/validation.h"
+
+namespace sandboxd {
+namespace {
+
+static_assert(Same(IsolationTier::kUnknown, v1::ISOLATION_TIER_UNKNOWN));
+static_assert(Same(IsolationTier::kNone, v1::ISOLATION_TIER_NONE));
+static_assert(Same(IsolationTier::kContainer, v1::ISOLATION_TIER_CONTAINER));
+static_assert(Same(IsolationTier::kGvisor, v1::ISOLATION_TIER_GVISOR));
+static_assert(Same(IsolationTier::kMicroVm, v1::ISOLATION_TIER_MICROVM));
+static_assert(Same(Capability::kRealProcesses, v1::CAPABILITY_REAL_PROCESSES));
+static_assert(Same(Capability::kSurvivesRestart, v1::CAPABILITY_SURVIVES_RESTART));
+static_assert(Same(Capability::kCpuLimit, v1::CAPABILITY_CPU_LIMIT));
+static_assert(Same(Capability::kMemoryLimit, v1::CAPABILITY_MEMORY_LIMIT));
+static_assert(Same(Capability::kProcessLimit, v1::CAPABILITY_PROCESS_LIMIT));
+static_assert(Same(Capability::kDiskLimit, v1::CAPABILITY_DISK_LIMIT));
+static_assert(Same(Capability::kOomDetection, v1::CAPABILITY_OOM_DETECTION));
+static_assert(Same(Capability::kMultipleUsers, v1::CAPABILITY_MULTIPLE_USERS));
+static_assert(Same(Capability::kProtectedGuest, v1::CAPABILITY_PROTECTED_GUEST));
+static_assert(Same(Capability::kNetworkIsolation, v1::CAPABILITY_NETWORK_ISOLATION));
+static_assert(Same(NetworkMode::kNone, v1::NETWORK_MODE_NONE));
+static_assert(Same(NetworkMode::kUnrestricted, v1::NETWORK_MODE_UNRESTRICTED));
+static_assert(Same(EndReason::kDeleted, v1::END_REASON_DELETED));
+static_assert(Same(EndReason::kLeaseExpired, v1::END_REASON_LEASE_EXPIRED));
+static_assert(Same(EndReason::kGuestDied, v1::END_REASON_GUEST_DIED));
+static_assert(Same(EndReason::kLost, v1::END_REASON_LOST));
+static_assert(Same(EndReason::kDiskPressure, v1::END_REASON_DISK_PRESSURE));
+static_assert(Same(EventType::kCreated, v1::EVENT_TYPE_CREATED));
+static_assert(Same(EventType::kRenewed, v1::EVENT_TYPE_RENEWED));
+static_assert(Same(EventType::kEnded, v1::EVENT_TYPE_ENDED));
+static_assert(Same(CheckStatus::kOk, v1::CHECK_STATUS_OK));
+static_assert(Same(CheckStatus::kDegraded, v1::CHECK_STATUS_DEGRADED));
+static_assert(Same(CheckStatus::kFailed, v1::CHECK_STATUS_FAILED));
+
+// Empty for UNSPECIFIED.
+template <typename Enum>
+absl::StatusOr<std::optional<Enum>> ReadEnum(std::string_view field, int value,
+                                             bool (*is_known)(int)) {
+  if (!is_known(value)) return InvalidField(field, "has the unknown value ", value);
+  if (value == 0) return std::nullopt;
+  return static_cast<Enum>(value);
+}
+
+absl::Status ReadRequirements(const v1::CreateSandboxRequest& request, SandboxRequest& read) {
+  ASSIGN_OR_RETURN(
+      read.network_mode,
+      ReadEnum<NetworkMode>("network.mode", request.network().mode(), v1::NetworkMode_IsValid));
+  ASSIGN_OR_RETURN(
+      read.minimum_tier,
+      ReadEnum<IsolationTier>("minimum_tier", request.minimum_tier(), v1::IsolationTier_IsValid));
+  if (read.minimum_tier == IsolationTier::kUnknown) {
+    return InvalidField("minimum_tier", "must not be ISOLATION_TIER_UNKNOWN");
+  }
+  for (const int value : request.required_capabilities()) {
+    ASSIGN_OR_RETURN(const std::optional<Capability> capability,
+                     ReadEnum<Capability>("required_capabilities", value, v1::Capability_IsValid));
+    if (!capability)
+      return InvalidField("required_capabilities", "must not hold CAPABILITY_UNSPECIFIED");
+    read.required_capabilities.insert(*capability);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<SandboxRequest> ReadSandboxRequest(v1::CreateSandboxRequest request) {
+  const v1::Resources& resources = request.resources();
+  SandboxRequest read = {
+      .key = {.id = request.request_id()},
+      .name = request.name(),
+      .backend = request.backend(),
+      .resources = {.cpus = resources.cpus(),
+                    .memory_bytes = resources.memory_bytes(),
+                    .max_processes = resources.max_processes(),
+                    .disk_bytes = resources.disk_bytes()},
+      .user = request.user(),
+      .working_directory = request.working_directory(),
+      .environment = {request.environment().begin(), request.environment().end()},
+  };
+  RETURN_IF_ERROR(RefuseUnknownFields(request));
+  RETURN_IF_ERROR(CheckRequestId(read.key.id));
+  RETURN_IF_ERROR(CheckSandboxName(read.name));
+  RETURN_IF_ERROR(CheckUser("user", read.user));
+  RETURN_IF_ERROR(CheckOptionalPath("working_directory", read.working_directory));
+  RETURN_IF_ERROR(CheckArgumentsAndEnvironment("", {}, "environment", read.environment));
+  ASSIGN_OR_RETURN(read.labels, ReadLabels(request.labels()));
+  ASSIGN_OR_RETURN(read.lease, ReadLease(request.lease()));
+  RETURN_IF_ERROR(ReadRequirements(request, read));
+  request.clear_request_id();
+  if (!read.key.id.empty()) read.key.fingerprint = Fingerprint(request);
+  return read;
+}
+
+absl::StatusOr<std::optional<Lease>> ReadLease(const v1::Lease& lease) {
+  RETURN_IF_ERROR(RefuseUnknownFields(lease));
+  if (lease.kind_case() == v1::Lease::KIND_NOT_SET) return std::nullopt;
+  Lease read = {.kind = lease.has_ttl() ? LeaseKind::kFixed : LeaseKind::kIdle};
+  ASSIGN_OR_RETURN(read.length, lease.has_ttl()
+                                    ? ReadDuration("lease.ttl", lease.ttl())
+                                    : ReadDuration("lease.idle_timeout", lease.idle_timeout()));
+  return read;
+}
+
+absl::StatusOr<Labels> ReadLabels(const google::protobuf::Map<std::string, std::string>& labels) {
+  Labels read(labels.begin(), labels.end());
+  RETURN_IF_ERROR(CheckLabels(read));
+  return read;
+}
+
+void WriteSandbox(const SandboxEntry& entry, v1::Sandbox& message) {
+  const SandboxRecord& record = entry.record;
+  message.set_id(record.id);
+  message.set_name(record.name);
+  // One that is ending has not ended until the backend has let go of all of it.
+  message.set_state(record.phase == Phase::kEnded ? v1::SANDBOX_STATE_ENDED
+                                                  : v1::SANDBOX_STATE_RUNNING);
+  message.set_backend(record.backend);
+  message.set_tier(static_cast<v1::IsolationTier>(record.tier));
+  message.set_native_id(ToUtf8(record.placement.native_id));
+  message.mutable_labels()->insert(record.labels.begin(), record.labels.end());
+
+  v1::Resources& resources = *message.mutable_resources();
+  resources.set_cpus(record.spec.resources.cpus);
+  resources.set_memory_bytes(record.spec.resources.memory_bytes);
+  resources.set_max_processes(record.spec.resources.max_processes);
+  resources.set_disk_bytes(record.spec.resources.disk_bytes);
+  for (const Capability capability : record.unenforced_defaults) {
+    message.add_unenforced_defaults(static_cast<v1::Capability>(capability));
+  }
+  message.mutable_network()->set_mode(static_cast<v1::NetworkMode>(record.spec.network.mode));
+  message.set_user(ToUtf8(record.placement.user));
+  message.set_working_directory(ToUtf8(record.placement.working_directory));
+
+  v1::Lease& lease = *message.mutable_lease();
+  WriteDuration(record.lease.length, record.lease.kind == LeaseKind::kIdle
+                                         ? *lease.mutable_idle_timeout()
+                                         : *lease.mutable_ttl());
+  WriteTime(record.create_time, *message.mutable_create_time());
+  WriteTime(entry.ExpireTime(Now()), *message.mutable_expire_time());
+  if (entry.running()) return;
+  WriteTime(record.end_time, *message.mutable_end_time());
+  message.set_end_reason(static_cast<v1::EndReason>(record.ending.reason));
+  message.set_end_message(record.ending.message);
+}
+
+void WriteUsage(const Usage& usage, v1::Usage& message) {
+  WriteDuration(usage.cpu_time, *message.mutable_cpu_time());
+  message.set_memory_bytes(usage.memory_bytes);
+  if (usage.peak_memory_bytes) message.set_peak_memory_bytes(*usage.peak_memory_bytes);
+  message.set_processes(usage.processes);
+  message.set_disk_bytes(usage.disk_bytes);
+}
+
+void WriteEvent(const Event& event, v1::Event& message) {
+  message.set_type(static_cast<v1::EventType>(event.type));
+  WriteTime(event.time, *message.mutable_time());
+  message.set_sandbox_id(event.sandbox_id);
+  message.mutable_labels()->insert(event.labels.begin(), event.labels.end());
+  if (!event.ending) return;
+  message.set_end_reason(static_cast<v1::EndReason>(event.ending->reason));
+  message.set_message(event.ending->message);
+}
+
+void WriteBackend(const RegisteredBackend& backend, v1::Backend& message) {
+  message.set_name(backend.name);
+  message.set_enabled(backend.backend != nullptr);
+  message.set_available(backend.Availability().ok());
+  message.set_tier(static_cast<v1::IsolationTier>(backend.offer.tier));
+  for (const Capability capability : backend.offer.capabilities) {
+    message.add_capabilities(static_cast<v1::Capability>(capability));
+  }
+  for (const BackendCheck& check : backend.offer.checks) {
+    v1::BackendCheck& written = *message.add_checks();
+    written.set_name(check.name);
+    written.set_status(static_cast<v1::CheckStatus>(check.status));
+    written.set_detail(ToUtf8(check.detail));
+    written.set_remedy(ToUtf8(check.remedy));
+  }
+}
+
+}  // namespace sandboxd

@@ -1,0 +1,179 @@
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/version.h"
+#include "daemon/lifecycle/random_id.h"
+#include "daemon/lifecycle/sandbox_manager.h"
+#include "daemon/service/messages.h"
+#include "daemon/service/paging.h"
+#include "daemon/service/rpc.h"
+#include "daemon/service/sandbox_messages.h"
+#include "daemon/service/services.h"
+#include "daemon/service/validation.h"
+
+namespace sandboxd {
+namespace {
+
+constexpr std::string_view kSandboxList = "sandboxes";
+// Leaves room for one more sandbox under the 4 MiB that gRPC's clients accept by default.
+constexpr size_t kMaxPageBytes = size_t{3} << 20U;
+
+template <typename Response>
+absl::StatusOr<Response> Reply(const absl::StatusOr<SandboxView>& sandbox) {
+  if (!sandbox.ok()) return sandbox.status();
+  Response response;
+  WriteSandbox(**sandbox, *response.mutable_sandbox());
+  return response;
+}
+
+class SandboxService {
+ public:
+  SandboxService(SandboxManager& sandboxes, const Registry& registry, Store& store,
+                 std::string default_backend)
+      : sandboxes_(sandboxes),
+        registry_(registry),
+        events_(store.events()),
+        event_list_("events-" + store.instance_id()),
+        default_backend_(std::move(default_backend)) {}
+
+  Task<absl::StatusOr<v1::CreateSandboxResponse>> Create(v1::CreateSandboxRequest request) {
+    CO_ASSIGN_OR_RETURN(SandboxRequest read, ReadSandboxRequest(std::move(request)));
+    co_return Reply<v1::CreateSandboxResponse>(co_await sandboxes_.Create(std::move(read)));
+  }
+
+  Task<absl::StatusOr<v1::GetSandboxResponse>> Get(v1::GetSandboxRequest request) {
+    CO_RETURN_IF_ERROR(CheckSandboxId(request.sandbox_id()));
+    co_return Reply<v1::GetSandboxResponse>(co_await sandboxes_.Get(request.sandbox_id()));
+  }
+
+  Task<absl::StatusOr<v1::ListSandboxesResponse>> List(v1::ListSandboxesRequest request) {
+    SandboxQuery query = {.include_ended = request.include_ended()};
+    CO_ASSIGN_OR_RETURN(query.labels, ReadLabels(request.labels()));
+    CO_ASSIGN_OR_RETURN(query.after,
+                        ReadNumberToken("page_token", kSandboxList, request.page_token()));
+    const uint32_t page_size = PageSize(request.page_size(), 100, 1000);
+    v1::ListSandboxesResponse response;
+    size_t bytes = 0;
+    const uint64_t next = sandboxes_.List(query, [&](const SandboxEntry& entry) {
+      if (std::cmp_equal(response.sandboxes_size(), page_size) || bytes >= kMaxPageBytes)
+        return false;
+      v1::Sandbox& sandbox = *response.add_sandboxes();
+      WriteSandbox(entry, sandbox);
+      bytes += sandbox.ByteSizeLong();
+      return true;
+    });
+    if (next != 0) response.set_next_page_token(MakeToken(kSandboxList, absl::StrCat(next)));
+    co_return response;
+  }
+
+  Task<absl::StatusOr<v1::RenewSandboxResponse>> Renew(v1::RenewSandboxRequest request) {
+    CO_RETURN_IF_ERROR(CheckSandboxId(request.sandbox_id()));
+    CO_ASSIGN_OR_RETURN(const std::optional<Lease> lease, ReadLease(request.lease()));
+    co_return Reply<v1::RenewSandboxResponse>(
+        co_await sandboxes_.Renew(request.sandbox_id(), lease));
+  }
+
+  Task<absl::StatusOr<v1::DeleteSandboxResponse>> Delete(v1::DeleteSandboxRequest request) {
+    CO_RETURN_IF_ERROR(CheckSandboxId(request.sandbox_id()));
+    CO_ASSIGN_OR_RETURN(const bool existed, co_await sandboxes_.Delete(request.sandbox_id()));
+    v1::DeleteSandboxResponse response;
+    response.set_existed(existed);
+    co_return response;
+  }
+
+  Task<absl::StatusOr<v1::GetUsageResponse>> GetUsage(v1::GetUsageRequest request) {
+    CO_ASSIGN_OR_RETURN(const SandboxUse use,
+                        UseSandbox(sandboxes_, request.sandbox_id(), Activity::kNone));
+    CO_ASSIGN_OR_RETURN(const Usage usage, co_await use.UnlessEnded(use.sandbox().MeasureUsage()));
+    v1::GetUsageResponse response;
+    WriteUsage(usage, *response.mutable_usage());
+    co_return response;
+  }
+
+  Task<absl::Status> WatchEvents(v1::WatchEventsRequest request,
+                                 Sink<v1::WatchEventsResponse> reply) {
+    CO_ASSIGN_OR_RETURN(const Labels labels, ReadLabels(request.labels()));
+    CO_ASSIGN_OR_RETURN(uint64_t seen, ReadCursor(request.cursor()));
+    CO_ASSIGN_OR_RETURN(const std::string sandbox_id, co_await WatchedSandbox(request));
+    CO_RETURN_IF_ERROR(co_await reply(Step(seen, nullptr)));
+    while (true) {
+      co_await events_.AwaitAfter(seen);
+      const Event* const event = events_.Find(++seen);
+      if (event == nullptr) co_return EventsGone();
+      if ((sandbox_id.empty() || event->sandbox_id == sandbox_id) &&
+          HasLabels(event->labels, labels)) {
+        CO_RETURN_IF_ERROR(co_await reply(Step(seen, event)));
+      }
+    }
+  }
+
+  Task<absl::StatusOr<v1::ListBackendsResponse>> ListBackends(v1::ListBackendsRequest /*request*/) {
+    v1::ListBackendsResponse response;
+    response.set_daemon_version(kVersion);
+    for (const auto& [name, registered] : registry_.all()) {
+      v1::Backend& backend = *response.add_backends();
+      WriteBackend(registered, backend);
+      backend.set_is_default(name == default_backend_);
+    }
+    co_return response;
+  }
+
+ private:
+  static absl::Status EventsGone() {
+    return Error(Reason::kOffsetOutOfRange,
+                 "the events after this cursor are not kept: only the newest ", kMaxEvents,
+                 " are; watch with no cursor, then list the sandboxes");
+  }
+
+  absl::StatusOr<uint64_t> ReadCursor(std::string_view cursor) const {
+    if (cursor.empty()) return events_.last_sequence();
+    ASSIGN_OR_RETURN(const uint64_t seen, ReadNumberToken("cursor", event_list_, cursor));
+    const uint64_t last = events_.last_sequence();
+    if (seen > last || (seen < last && events_.Find(seen + 1) == nullptr)) return EventsGone();
+    return seen;
+  }
+
+  // Empty for all. With a cursor, it may be the id of a sandbox that is gone.
+  Task<absl::StatusOr<std::string>> WatchedSandbox(const v1::WatchEventsRequest& request) {
+    const std::string& which = request.sandbox_id();
+    if (which.empty()) co_return which;
+    CO_RETURN_IF_ERROR(CheckSandboxId(which));
+    if (which.starts_with(kSandboxIdPrefix) && !request.cursor().empty()) co_return which;
+    CO_ASSIGN_OR_RETURN(const SandboxView sandbox, co_await sandboxes_.Get(which));
+    co_return sandbox->record.id;
+  }
+
+  v1::WatchEventsResponse Step(uint64_t sequence, const Event* event) const {
+    v1::WatchEventsResponse response;
+    response.set_cursor(MakeToken(event_list_, absl::StrCat(sequence)));
+    if (event != nullptr) WriteEvent(*event, *response.mutable_event());
+    return response;
+  }
+
+  SandboxManager& sandboxes_;
+  const Registry& registry_;
+  EventLog& events_;
+  const std::string event_list_;
+  const std::string default_backend_;
+};
+
+}  // namespace
+
+void AddSandboxService(Routes& routes, SandboxManager& sandboxes, const Registry& registry,
+                       Store& store, std::string default_backend) {
+  auto& service =
+      routes.Own<SandboxService>(sandboxes, registry, store, std::move(default_backend));
+  routes.Add(service, &SandboxService::Create);
+  routes.Add(service, &SandboxService::Get);
+  routes.Add(service, &SandboxService::List);
+  routes.Add(service, &SandboxService::Renew);
+  routes.Add(service, &SandboxService::Delete);
+  routes.Add(service, &SandboxService::GetUsage);
+  routes.Add(service, &SandboxService::WatchEvents);
+  routes.Add(service, &SandboxService::ListBackends);
+}
+
+}  // namespace sandboxd

@@ -1,0 +1,22 @@
+// The services of sandboxd.v1 that the daemon itself offers. The arguments must outlive `routes`.
+
+#ifndef DAEMON_SERVICE_SERVICES_H_
+#define DAEMON_SERVICE_SERVICES_H_
+
+#include <string>
+
+namespace sandboxd {
+
+class Registry;
+class Routes;
+class SandboxManager;
+class Store;
+
+void AddSandboxService(Routes& routes, SandboxManager& sandboxes, const Registry& registry,
+                       Store& store, std::string default_backend);
+void AddExecService(Routes& routes, SandboxManager& sandboxes);
+void AddFileService(Routes& routes, SandboxManager& sandboxes);
+
+}  // namespace sandboxd
+
+#endif  // DAEMON_SERVICE_SERVICES_H_

@@ -1,0 +1,147 @@
+#include "daemon/store/database.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "daemon/store/record_json.h"
+#include "daemon/store/schema.h"
+
+namespace sandboxd {
+namespace {
+
+// Store checkpoints when the daemon is quiet. The automatic checkpoint, which makes a commit wait,
+// is for one that never is.
+constexpr std::string_view kPragmas = R"sql(
+  PRAGMA journal_mode = WAL;
+  PRAGMA wal_autocheckpoint = 16384;
+  PRAGMA journal_size_limit = 8388608;
+  PRAGMA temp_store = MEMORY;
+)sql";
+
+int64_t Nanoseconds(Time time) { return std::chrono::nanoseconds(time.time_since_epoch()).count(); }
+Time TimeAt(int64_t nanoseconds) { return Time(std::chrono::nanoseconds(nanoseconds)); }
+
+}  // namespace
+
+absl::StatusOr<Database> Database::Open(const std::filesystem::path& file, Durability durability) {
+  // SQLite would make it readable by all. Its companion files get the same mode.
+  if (mknod(file.c_str(), S_IFREG | 0600, 0) != 0 && errno != EEXIST) {
+    return absl::ErrnoToStatus(errno, "create it");
+  }
+  const bool had_log = access((file.native() + "-wal").c_str(), F_OK) == 0;
+  ASSIGN_OR_RETURN(Sqlite sqlite, Sqlite::Open(file));
+  sqlite.SetCheckpointOnClose(!had_log);
+  RETURN_IF_ERROR(CheckSchema(sqlite, AllMigrations()));
+  RETURN_IF_ERROR(sqlite.ExecuteScript(absl::StrCat(
+      "PRAGMA synchronous = ", durability == Durability::kDurable ? "NORMAL;" : "OFF;", kPragmas)));
+  RETURN_IF_ERROR(Migrate(sqlite, AllMigrations()));
+  return Database(std::move(sqlite));
+}
+
+absl::StatusOr<StoredState> Database::Load() {
+  StoredState state;
+  ASSIGN_OR_RETURN(state.instance_id, sqlite_.QueryText("SELECT instance_id FROM daemon"));
+  ASSIGN_OR_RETURN(state.stopped_cleanly,
+                   sqlite_.QueryInteger("SELECT stopped_cleanly FROM daemon"));
+  RETURN_IF_ERROR(sqlite_.Query(
+      "SELECT record, sequence, id, expire_time, handle FROM sandboxes ORDER BY sequence", {},
+      [&](const Sqlite::Row& row) {
+        ASSIGN_OR_RETURN(SandboxRecord record, SandboxFromJson(row.Bytes(0)));
+        record.sequence = row.Integer(1);
+        record.id = row.Bytes(2);
+        record.expire_time = TimeAt(row.Integer(3));
+        record.placement.handle = row.Bytes(4);
+        state.sandboxes.push_back(std::move(record));
+        return absl::OkStatus();
+      }));
+  RETURN_IF_ERROR(sqlite_.Query("SELECT record, sequence FROM events ORDER BY sequence", {},
+                                [&](const Sqlite::Row& row) {
+                                  ASSIGN_OR_RETURN(Event event, EventFromJson(row.Bytes(0)));
+                                  event.sequence = row.Integer(1);
+                                  state.events.push_back(std::move(event));
+                                  return absl::OkStatus();
+                                }));
+  sqlite_.SetCheckpointOnClose(true);
+  return state;
+}
+
+absl::StatusOr<std::vector<Event>> Database::Apply(std::span<const Change> changes) {
+  std::vector<Event> events;
+  RETURN_IF_ERROR(sqlite_.InTransaction([&] {
+    for (const Change& change : changes) RETURN_IF_ERROR(ApplyOne(change, events));
+    return absl::OkStatus();
+  }));
+  return events;
+}
+
+absl::StatusOr<std::optional<RequestRecord>> Database::FindRequest(std::string_view id) {
+  std::optional<RequestRecord> found;
+  RETURN_IF_ERROR(sqlite_.Query("SELECT fingerprint, sandbox_id, time FROM requests WHERE id = ?",
+                                {id}, [&](const Sqlite::Row& row) {
+                                  found = {
+                                      .key = {.id = std::string(id),
+                                              .fingerprint = static_cast<uint64_t>(row.Integer(0))},
+                                      .sandbox_id = std::string(row.Bytes(1)),
+                                      .time = TimeAt(row.Integer(2))};
+                                  return absl::OkStatus();
+                                }));
+  return found;
+}
+
+absl::Status Database::Checkpoint() {
+  RETURN_IF_ERROR(sqlite_.Execute("PRAGMA wal_checkpoint(PASSIVE)"));
+  // The first write after a checkpoint syncs the log's new header. Let it be one that nobody
+  // awaits.
+  return sqlite_.ExecuteScript(absl::StrCat("PRAGMA user_version = ", AllMigrations().size()));
+}
+
+absl::Status Database::ApplyOne(const Change& change, std::vector<Event>& events) {
+  if (change.put) RETURN_IF_ERROR(Put(*change.put));
+  for (const std::string& id : change.erase) {
+    RETURN_IF_ERROR(sqlite_.Execute("DELETE FROM sandboxes WHERE id = ?", {id}));
+  }
+  for (const auto& [id, time] : change.expire_times) {
+    RETURN_IF_ERROR(sqlite_.Execute("UPDATE sandboxes SET expire_time = ? WHERE id = ?",
+                                    {Nanoseconds(time), id}));
+  }
+  if (change.request) RETURN_IF_ERROR(Remember(*change.request));
+  if (change.event) RETURN_IF_ERROR(Append(events.emplace_back(*change.event)));
+  if (!change.stopped_cleanly) return absl::OkStatus();
+  return sqlite_.Execute("UPDATE daemon SET stopped_cleanly = ?",
+                         {*change.stopped_cleanly ? 1 : 0});
+}
+
+absl::Status Database::Put(const SandboxRecord& record) {
+  return sqlite_.Execute(
+      "INSERT INTO sandboxes (sequence, id, expire_time, handle, record) VALUES (?, ?, ?, ?, ?) "
+      "ON CONFLICT (sequence) DO UPDATE SET expire_time = ?3, handle = ?4, record = ?5",
+      {static_cast<int64_t>(record.sequence), record.id, Nanoseconds(record.expire_time),
+       Sqlite::Blob{record.placement.handle}, SandboxToJson(record)});
+}
+
+absl::Status Database::Remember(const RequestRecord& request) {
+  // A few at a time keeps pace with the inserts, and makes no single create pay for a backlog.
+  RETURN_IF_ERROR(sqlite_.Execute(
+      "DELETE FROM requests WHERE id IN (SELECT id FROM requests WHERE time < ? LIMIT 8)",
+      {Nanoseconds(request.time - kRequestLifetime)}));
+  return sqlite_.Execute(
+      "INSERT OR REPLACE INTO requests (id, fingerprint, sandbox_id, time) VALUES (?, ?, ?, ?)",
+      {request.key.id, static_cast<int64_t>(request.key.fingerprint), request.sandbox_id,
+       Nanoseconds(request.time)});
+}
+
+absl::Status Database::Append(Event& event) {
+  ASSIGN_OR_RETURN(const int64_t sequence,
+                   sqlite_.QueryInteger("INSERT INTO events (record) VALUES (?) RETURNING sequence",
+                                        {EventToJson(event)}));
+  event.sequence = sequence;
+  return sqlite_.Execute("DELETE FROM events WHERE sequence <= ?",
+                         {sequence - int64_t{kMaxEvents}});
+}
+
+}  // namespace sandboxd

@@ -1,0 +1,53 @@
+#ifndef DAEMON_STORE_DATABASE_H_
+#define DAEMON_STORE_DATABASE_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "daemon/store/records.h"
+#include "daemon/store/sqlite.h"
+
+namespace sandboxd {
+
+enum class Durability : uint8_t {
+  kDurable,
+  kThrowaway,  // Never synced, for a state folder that goes when the daemon does.
+};
+
+// The records in SQLite. Every call blocks; Store keeps them off the event loop.
+class Database {
+ public:
+  // Makes or upgrades the file. One that is newer, foreign or corrupt is refused and left as it is.
+  static absl::StatusOr<Database> Open(const std::filesystem::path& file, Durability durability);
+
+  absl::StatusOr<StoredState> Load();
+
+  // Stores all of `changes` or none, and returns their events, numbered. Does not sync.
+  absl::StatusOr<std::vector<Event>> Apply(std::span<const Change> changes);
+
+  absl::StatusOr<std::optional<RequestRecord>> FindRequest(std::string_view id);
+
+  // Folds the write-ahead log into the database file, which takes several syncs.
+  absl::Status Checkpoint();
+
+ private:
+  explicit Database(Sqlite sqlite) : sqlite_(std::move(sqlite)) {}
+
+  absl::Status ApplyOne(const Change& change, std::vector<Event>& events);
+  absl::Status Put(const SandboxRecord& record);
+  absl::Status Remember(const RequestRecord& request);
+  absl::Status Append(Event& event);
+
+  Sqlite sqlite_;
+};
+
+}  // namespace sandboxd
+
+#endif  // DAEMON_STORE_DATABASE_H_
