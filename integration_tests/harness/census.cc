@@ -67,7 +67,7 @@ Items Count(const TestDaemon& daemon) {
   for (const std::string_view line : absl::StrSplit(mounts, '\n')) {
     if (absl::StrContains(line, state)) items.insert(absl::StrCat("mount ", line));
   }
-  if (daemon.cgroup()) {
+  if (daemon.cgroup() != nullptr) {
     for (const fs::path& cgroup : daemon.cgroup()->Descendants()) {
       items.insert("cgroup " + cgroup.string());
     }

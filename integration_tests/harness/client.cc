@@ -137,7 +137,8 @@ absl::Status UntypedCall::Finish() {
   return status;
 }
 
-Client::Client(const std::string& address, const std::map<std::string, int>& arguments) {
+Client::Client(const std::string& address, const std::map<std::string, int>& arguments)
+    : address_(address) {
   grpc::ChannelArguments channel_arguments;
   // Otherwise all clients of one address share a connection, and its back-off after a failure.
   channel_arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);

@@ -107,10 +107,13 @@ class Client {
     return Open<Rpc>(request).Result();
   }
 
+  const std::string& address() const { return address_; }
+
   // For generated stubs.
   const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
 
  private:
+  std::string address_;
   std::shared_ptr<grpc::Channel> channel_;
 };
 

@@ -34,7 +34,7 @@ bool WaitUntil(const std::function<bool()>& condition, std::chrono::seconds limi
 }
 
 fs::path BuiltProgram(std::string_view path) {
-  const bool in_runfiles = !Variable("TEST_SRCDIR").empty();
+  const bool in_runfiles = !fs::exists("bazel-bin");
   return fs::weakly_canonical(fs::current_path() / (in_runfiles ? "" : "bazel-bin") / path);
 }
 

@@ -72,6 +72,8 @@ std::vector<Mode> AvailableModes() {
   return modes;
 }
 
+Mode UnprivilegedMode() { return NeedRoot() ? Mode::kOwn : Mode::kNoCgroup; }
+
 bool UsesMadeUpUser(Mode mode) { return mode != Mode::kOwn && mode != Mode::kRoot; }
 
 void PrepareMadeUpUser(Mode mode, const fs::path& folder) {

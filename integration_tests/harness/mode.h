@@ -35,6 +35,9 @@ Missing NeedMode(Mode mode);
 // Those of AllModes that can be set up here, and kOwn in place of kRoot if that cannot.
 std::vector<Mode> AvailableModes();
 
+// A mode that is always available, and in which the daemon is not root.
+Mode UnprivilegedMode();
+
 bool UsesMadeUpUser(Mode mode);
 
 // The id of both the made-up user and its group. No account of the machine is changed.

@@ -67,7 +67,8 @@ TestDaemon::TestDaemon(DaemonOptions options)
       EXPECT_EQ(chown(owned.c_str(), kMadeUpId, kMadeUpId), 0) << owned;
     }
   }
-  if (options_.mode != Mode::kNoCgroup && !TestCgroup::Need()) {
+  if (options_.mode != Mode::kNoCgroup && options_.shared_cgroup == nullptr &&
+      !TestCgroup::Need()) {
     cgroup_.emplace(folder().filename(), uid());
   }
 }
@@ -125,8 +126,8 @@ void TestDaemon::PrepareChild(int ready_fd) const {
   CheckInChild(fcntl(ready_fd, F_SETFD, 0) == 0, "pass on the ready pipe");
   const rlimit mark{.rlim_cur = mark_, .rlim_max = mark_};
   CheckInChild(setrlimit(RLIMIT_LOCKS, &mark) == 0, "mark the daemon");
-  if (cgroup_) {
-    for (const fs::path& file : cgroup_->JoinFiles()) {
+  if (cgroup() != nullptr) {
+    for (const fs::path& file : cgroup()->JoinFiles()) {
       CheckInChild(WriteHostFile(file, "0"), file.c_str());
     }
   }

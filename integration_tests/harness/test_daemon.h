@@ -28,6 +28,7 @@ struct DaemonOptions {
   // If set, such as to "64m", the state folder is a private tmpfs of that size. Needs root, and
   // does not last across a restart.
   std::string state_tmpfs_size;
+  const TestCgroup* shared_cgroup = nullptr;  // Another daemon's, in place of its own.
   std::function<void()> prepare;  // Runs in the child as the daemon's user, just before exec.
 };
 
@@ -69,7 +70,8 @@ class TestDaemon {
   std::filesystem::path state_dir() const { return folder() / "state"; }
   std::filesystem::path socket_path() const { return folder() / "sandboxd.sock"; }
   std::string address() const { return "unix:" + socket_path().string(); }
-  const std::optional<TestCgroup>& cgroup() const { return cgroup_; }
+  // Null if it has none.
+  const TestCgroup* cgroup() const { return cgroup_ ? &*cgroup_ : options_.shared_cgroup; }
 
   // All that it has printed, in every run.
   std::string log() const;

@@ -64,6 +64,11 @@ absl::StatusOr<std::string> Download(Stream<Rpc> stream, size_t max_chunk) {
 
 }  // namespace
 
+std::string ShortLease(const std::string& kind) {
+  const std::string seconds = std::to_string(Scaled(std::chrono::seconds(3)).count());
+  return "lease { " + kind + " { seconds: " + seconds + " } }";
+}
+
 std::vector<v1::Sandbox> ListSandboxes(const Client& client,
                                        Proto<v1::ListSandboxesRequest> request) {
   std::vector<v1::Sandbox> all;

@@ -16,6 +16,10 @@ inline constexpr uint64_t kKiB = 1024;
 inline constexpr uint64_t kMiB = 1024 * kKiB;
 inline constexpr uint64_t kGiB = 1024 * kMiB;
 
+// A `lease` field in text format that is short, yet outlasts the stalls of a busy machine. `kind`
+// is "ttl" or "idle_timeout".
+std::string ShortLease(const std::string& kind);
+
 // All pages of ListSandboxes.
 std::vector<v1::Sandbox> ListSandboxes(const Client& client,
                                        Proto<v1::ListSandboxesRequest> request = {});

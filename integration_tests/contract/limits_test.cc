@@ -1,0 +1,212 @@
+// What varies between backends: limits, users and the network.
+
+#include <csignal>
+
+#include "absl/strings/str_cat.h"
+#include "integration_tests/contract/contract.h"
+#include "integration_tests/contract/tar.h"
+#include "integration_tests/harness/scripts.h"
+
+namespace sandboxd::test {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr const char* kSmallMemory = "resources { memory_bytes: 134217728 }";
+constexpr const char* kSmallDisk = "resources { disk_bytes: 67108864 }";
+
+double Seconds(const google::protobuf::Duration& time) {
+  return static_cast<double>(time.seconds()) + (time.nanos() / 1e9);
+}
+
+TEST_P(ExecContract, TheMemoryLimitStopsAHogAndSparesTheSandbox) {
+  REQUIRE_CAPABILITY(MEMORY_LIMIT);
+  SKIP_IF_MISSING(NeedProgram("python3"));
+  const TestSandbox limited = Create(kSmallMemory);
+  EXPECT_EQ(limited.Get().resources().memory_bytes(), 128 * kMiB);
+  const std::string bystander = limited.Spawn("exec sleep 600");
+  EXPECT_EQ(limited.Run(kMemoryHog).exec().result().exit_code(), 137);
+  EXPECT_EQ(limited.Output("echo ok"), "ok\n");
+  EXPECT_FALSE(limited.Peek(bystander).has_result());
+  if (const v1::Usage usage = limited.Usage(); usage.has_peak_memory_bytes()) {
+    EXPECT_GT(usage.peak_memory_bytes(), 100 * kMiB);
+    EXPECT_LT(usage.peak_memory_bytes(), 160 * kMiB);
+  }
+}
+
+TEST_P(ExecContract, OutOfMemoryIsToldApartFromAKill) {
+  REQUIRE_CAPABILITY(OOM_DETECTION);
+  SKIP_IF_MISSING(NeedProgram("python3"));
+  const TestSandbox limited = Create(kSmallMemory);
+  const std::string bystander = limited.Spawn("exec sleep 600");
+  for (const std::string& script :
+       {absl::StrCat("exec ", kMemoryHog), absl::StrCat(kMemoryHog, "; exit $?")}) {
+    const v1::Exec exec = limited.Run(script).exec();
+    EXPECT_THAT(exec, EndedAs(v1::OUTCOME_OUT_OF_MEMORY, 137)) << script;
+    EXPECT_THAT(exec.result().message(), HasSubstr("memory"));
+  }
+  const v1::Exec recovered = limited.Run(absl::StrCat(kMemoryHog, "; exit 0")).exec();
+  EXPECT_THAT(recovered, Exited(0));
+  EXPECT_THAT(recovered.result().message(), HasSubstr("memory"));
+  EXPECT_THAT(limited.Run("kill -9 $$").exec(), KilledBy(SIGKILL));
+  EXPECT_OK(limited.Signal(bystander, SIGKILL));
+  EXPECT_THAT(limited.Wait(bystander), KilledBy(SIGKILL));
+}
+
+TEST_P(ExecContract, KeptOutputDoesNotExhaustTheSmallestMemoryLimit) {
+  REQUIRE_CAPABILITY(MEMORY_LIMIT);
+  const TestSandbox tiny = Create("resources { memory_bytes: 8388608 }");
+  EXPECT_EQ(tiny.Output("echo ok"), "ok\n");
+  EXPECT_EQ(tiny.Wait(tiny.Spawn("head -c 20000000 /dev/zero")).stdout_bytes(), 20'000'000);
+  EXPECT_EQ(tiny.Get().state(), v1::SANDBOX_STATE_RUNNING);
+}
+
+TEST_P(ExecContract, TheCpuLimitHolds) {
+  REQUIRE_CAPABILITY(CPU_LIMIT);
+  const auto start = std::chrono::steady_clock::now();
+  const TestSandbox limited = Create("resources { cpus: 0.1 }");
+  EXPECT_DOUBLE_EQ(limited.Get().resources().cpus(), 0.1);
+  limited.Spawn("while :; do :; done & while :; do :; done");
+  double used = 0;
+  EXPECT_TRUE(WaitUntil([&] { return (used = Seconds(limited.Usage().cpu_time())) > 0.2; }));
+  // A busy machine can only make this easier to meet.
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  EXPECT_LT(used, (elapsed.count() * 0.1) + (0.1 * Scaled(std::chrono::seconds(1)).count()));
+}
+
+TEST_P(ExecContract, TheProcessLimitStopsAStormThatCanThenBeKilled) {
+  REQUIRE_CAPABILITY(PROCESS_LIMIT);
+  const TestSandbox limited = Create("resources { max_processes: 16 }");
+  const v1::RunResponse storm = limited.Run(kForkStorm, "timeout { seconds: 60 }");
+  EXPECT_THAT(storm.stderr(), HasSubstr("fork"));
+  EXPECT_THAT(limited.Usage().processes(), testing::AllOf(testing::Ge(8), testing::Le(16)));
+
+  v1::Exec extra;
+  for (int i = 0; i < 16 && !extra.has_result(); ++i) {
+    extra = limited.Peek(limited.Spawn("exec sleep 600"));
+  }
+  EXPECT_THAT(extra, EndedAs(v1::OUTCOME_FAILED_TO_START, 126));
+  EXPECT_EQ(extra.result().start_failure(), v1::START_FAILURE_NO_RESOURCES);
+
+  EXPECT_OK(limited.Write("file", "file calls still work"));
+  EXPECT_OK(limited.Signal(storm.exec().id(), SIGKILL));
+  EXPECT_EQ(limited.Output("echo ok"), "ok\n");
+}
+
+TEST_P(ExecContract, UsageFollowsTheCommands) {
+  SKIP_IF_MISSING(NeedProgram("python3"));
+  const v1::Usage idle = box().Usage();
+  EXPECT_EQ(idle.processes(), 0);
+  const std::string id = box().Spawn(
+      "exec python3 -c 'import time\nb = b\"x\" * (64 << 20)\n"
+      "while time.process_time() < 0.2: pass\nopen(\"ready\", \"w\")\ntime.sleep(600)'");
+  ASSERT_TRUE(box().AwaitFile("ready"));
+  const v1::Usage busy = box().Usage();
+  EXPECT_EQ(busy.processes(), 1);
+  EXPECT_GE(busy.memory_bytes(), 64 * kMiB);
+  EXPECT_GE(Seconds(busy.cpu_time()), 0.15);
+  EXPECT_OK(box().Signal(id, SIGKILL));
+  EXPECT_TRUE(WaitUntil([&] {
+    const v1::Usage after = box().Usage();
+    return after.processes() == 0 && after.memory_bytes() < 48 * kMiB &&
+           Seconds(after.cpu_time()) >= 0.15;
+  })) << testing::PrintToString(box().Usage());
+}
+
+TEST_P(Contract, AFullDiskKeepsOldContentsAndRecovers) {
+  REQUIRE_CAPABILITY(DISK_LIMIT);
+  const TestSandbox limited = Create(kSmallDisk);
+  EXPECT_EQ(limited.Get().resources().disk_bytes(), 64 * kMiB);
+  EXPECT_OK(limited.Write("small", "old"));
+  const std::string piece = Noise(4 * kMiB);
+  int pieces = 0;
+  while (pieces <= 16 && limited.Write(absl::StrCat("filler/", pieces), piece).ok()) ++pieces;
+  EXPECT_THAT(pieces, testing::AllOf(testing::Ge(12), testing::Le(16)));
+
+  const std::string big = Noise(10 * kMiB);
+  EXPECT_THAT(limited.Write("small", big), FailsWith("NO_SPACE"));
+  EXPECT_THAT(limited.WriteTree(".", MakeTar({{.path = "small", .contents = big}})),
+              FailsWith("NO_SPACE"));
+  EXPECT_EQ(Must(limited.Read("small")), "old");
+  EXPECT_THAT(limited.List("."), testing::ElementsAre("filler", "small"));
+  EXPECT_OK(limited.Call<rpc::Remove>("path: 'filler' recursive: true"));
+  EXPECT_OK(limited.Write("small", big));
+}
+
+TEST_P(ExecContract, OneDiskLimitCoversEveryWritablePlace) {
+  REQUIRE_CAPABILITY(DISK_LIMIT);
+  const TestSandbox limited = Create(kSmallDisk);
+  const v1::RunResponse fill = limited.Run("head -c 100M /dev/zero >filler");
+  EXPECT_THAT(fill.stderr(), HasSubstr("No space left"));
+  for (const char* folder : {"/tmp", "$HOME"}) {
+    EXPECT_THAT(limited.Run(absl::StrCat("head -c 10M /dev/zero >", folder, "/more")).stderr(),
+                HasSubstr("No space left"));
+  }
+  EXPECT_EQ(limited.Output("rm filler && head -c 10M /dev/zero >/tmp/more && echo ok"), "ok\n");
+}
+
+TEST_P(ExecContract, FileCallsAndCommandsAreTheSameUser) {
+  const v1::FileInfo written = Must(box().Write("d/e/run.sh", "#!/bin/sh\nid -u; id -g\n"));
+  EXPECT_EQ(box().Output("chmod +x d/e/run.sh && d/e/run.sh && rm -r d"),
+            absl::StrCat(written.uid(), "\n", written.gid(), "\n"));
+  EXPECT_TRUE(written.uid() != 0 || backend().tier() == v1::ISOLATION_TIER_NONE);
+}
+
+TEST_P(Contract, TheDefaultUserCanAlwaysBeNamed) {
+  const std::string user = "user: '" + box().Get().user() + "'";
+  EXPECT_OK(box().Write("file", "", user));
+  EXPECT_OK(TryCreate(user));
+}
+
+TEST_P(ExecContract, CommandsRunAsTheUserAskedFor) {
+  REQUIRE_CAPABILITY(MULTIPLE_USERS);
+  EXPECT_EQ(box().Output("echo $(id -u) $(id -g) $USER; touch $HOME/f", "user: 'root'"),
+            "0 0 root\n");
+  EXPECT_EQ(box().Output("echo $(id -u) $(id -G)", "user: '1234:5678' working_directory: '/'"),
+            "1234 5678\n");
+  EXPECT_THAT(box().Call<rpc::Run>("command { shell: 'true' user: 'no-such' }"),
+              FailsWith("USER_NOT_FOUND", "no-such"));
+  EXPECT_THAT(box().Call<rpc::Run>("command { shell: 'true' user: 'root:no-such' }"),
+              FailsWith("USER_NOT_FOUND", "no-such"));
+  EXPECT_EQ(Create("user: 'root'").Output("id -u"), "0\n");
+  EXPECT_EQ(Create("user: '1234'").Output("touch f && id -u"), "1234\n");
+}
+
+TEST_P(Contract, FileCallsActAsTheUserAskedFor) {
+  REQUIRE_CAPABILITY(MULTIPLE_USERS);
+  EXPECT_EQ(Must(box().Write("private/key", "text", "user: 'root' mode: 0600")).uid(), 0);
+  EXPECT_EQ(Must(box().Read("private/key", "user: 'root'")), "text");
+  const StatusMatcher denied = FailsWith("FILE_ACCESS_DENIED");
+  EXPECT_THAT(box().Read("private/key"), denied);
+  EXPECT_THAT(box().Write("private/key", "mine"), denied);
+  EXPECT_THAT(box().ReadTree("private"), denied);
+  EXPECT_THAT(box().Call<rpc::Chmod>("path: 'private/key' mode: 0644"), denied);
+  EXPECT_THAT(box().Call<rpc::Remove>("path: 'private/key'"), denied);
+  EXPECT_THAT(box().Read("private/key", "user: 'no-such'"), FailsWith("USER_NOT_FOUND"));
+  EXPECT_THAT(TryCreate("user: 'no-such'"), FailsWith("USER_NOT_FOUND", "no-such"));
+  EXPECT_EQ(ListSandboxes(client(), OwnLabel()).size(), 1);
+}
+
+TEST_P(ExecContract, RootCanUnpackFilesOfAnotherOwner) {
+  REQUIRE_CAPABILITY(MULTIPLE_USERS);
+  EXPECT_OK(box().Write("a.tar", MakeTar({{.path = "theirs", .contents = "text", .uid = 1234}})));
+  EXPECT_EQ(box().Output("tar xf a.tar && chown :4321 theirs && stat -c %u theirs", "user: 'root'"),
+            "1234\n");
+  EXPECT_EQ(Must(box().Stat("theirs")).uid(), 1234);
+  EXPECT_EQ(Must(box().Stat("theirs")).gid(), 4321);
+}
+
+TEST_P(ExecContract, AnIsolatedNetworkHasOnlyAWorkingLoopback) {
+  REQUIRE_CAPABILITY(NETWORK_ISOLATION);
+  SKIP_IF_MISSING(NeedProgram("python3"));
+  EXPECT_EQ(box().Output(R"(python3 -c '
+import socket
+server = socket.create_server(("127.0.0.1", 8080))
+socket.create_connection(("localhost", 8080)).send(b"hello")
+print(server.accept()[0].recv(5).decode())'
+awk 'NR > 1 && $1 != "lo"' /proc/net/route)"),
+            "hello\n");
+}
+
+}  // namespace
+}  // namespace sandboxd::test
