@@ -1,0 +1,73 @@
+// A blocking client for sandboxd.
+//
+//   ASSIGN_OR_RETURN(const Client client, Client::Connect());
+//   ASSIGN_OR_RETURN(const Sandbox box, client.Create());
+//   ASSIGN_OR_RETURN(const v1::RunResponse run, box.Run(Argv({"python3", "-c", "print(6 * 7)"})));
+//   RETURN_IF_ERROR(box.Delete());
+//
+// Errors have the daemon's code and message, and ReasonOf gives its reason.
+
+#ifndef CLIENTS_CPP_CLIENT_H_
+#define CLIENTS_CPP_CLIENT_H_
+
+#include <functional>
+#include <stop_token>
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "clients/cpp/connection.h"
+#include "clients/cpp/errors.h"   // IWYU pragma: export
+#include "clients/cpp/sandbox.h"  // IWYU pragma: export
+#include "sandboxd/v1/sandbox.pb.h"
+
+namespace sandboxd::client {
+
+struct ClientOptions {
+  // `unix:PATH`. If empty, SANDBOXD_ADDRESS, or else this user's default socket.
+  std::string address;
+  // How long to keep trying what is safe to repeat, while it is UNAVAILABLE.
+  absl::Duration retry_time = absl::Minutes(1);
+  // The limit for a call that neither streams nor waits for a command.
+  absl::Duration call_timeout = absl::Minutes(5);
+};
+
+// Copies, and the handles made from them, share one connection and keep it open. Thread-safe.
+class Client {
+ public:
+  using EventHandler = std::function<absl::Status(const v1::WatchEventsResponse&)>;
+
+  // Gives UNAVAILABLE at once if no daemon listens.
+  static absl::StatusOr<Client> Connect(const ClientOptions& options = {});
+
+  // A client whose calls, and those of its handles, end with CANCELLED once `stop` is requested.
+  Client WithStop(std::stop_token stop) const {
+    return Client(connection_.WithStop(std::move(stop)));
+  }
+
+  // Fills in a missing request id, so that it never makes two sandboxes.
+  absl::StatusOr<Sandbox> Create(v1::CreateSandboxRequest request = {}) const;
+
+  // A handle to an existing sandbox. Makes no call.
+  Sandbox sandbox(std::string id_or_name) const { return {connection_, std::move(id_or_name), {}}; }
+
+  // All pages.
+  absl::StatusOr<v1::ListSandboxesResponse> ListSandboxes(
+      v1::ListSandboxesRequest request = {}) const;
+
+  absl::StatusOr<v1::ListBackendsResponse> ListBackends() const;
+
+  // Passes on each event once, also across a restart of the daemon, until a stop is requested or
+  // `handler` returns an error. Its first call has no event, and says that the watch is in place.
+  absl::Status WatchEvents(v1::WatchEventsRequest request, const EventHandler& handler) const;
+
+ private:
+  explicit Client(Connection connection) : connection_(std::move(connection)) {}
+
+  Connection connection_;
+};
+
+}  // namespace sandboxd::client
+
+#endif  // CLIENTS_CPP_CLIENT_H_

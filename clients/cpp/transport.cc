@@ -1,0 +1,229 @@
+#include "clients/cpp/transport.h"
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "base/status_macros.h"
+#include "base/text.h"
+#include "clients/cpp/address.h"
+#include "clients/cpp/errors.h"
+#include "grpcpp/generic/generic_stub.h"
+#include "grpcpp/grpcpp.h"
+#include "grpcpp/impl/proto_utils.h"
+
+namespace sandboxd::client {
+namespace {
+
+using ::google::protobuf::FieldDescriptor;
+using ::google::protobuf::Message;
+using Stub = grpc::TemplatedGenericStub<Message, Message>;
+
+grpc::ChannelArguments ChannelSettings() {
+  grpc::ChannelArguments settings;
+  // What is on its way when a connection breaks must fit in the history that the guest keeps, or a
+  // reattach would miss it. So the window is fixed, where gRPC would let it grow.
+  settings.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  settings.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 2 << 20);
+  settings.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20);
+  settings.SetMaxReceiveMessageSize(16 << 20);
+  settings.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 15'000);
+  settings.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
+  settings.SetInt("grpc.http2.ping_timeout_ms", 20'000);
+  settings.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  settings.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  settings.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 500);
+  settings.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  settings.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  settings.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
+  return settings;
+}
+
+std::string MethodOf(const Message& request) {
+  const google::protobuf::Descriptor& type = *request.GetDescriptor();
+  return absl::StrCat("/", type.file()->service(0)->full_name(), "/",
+                      absl::StripSuffix(type.name(), "Request"));
+}
+
+// The daemon could not parse a request with such a string, and so could not say what is wrong.
+absl::Status CheckUtf8(const Message& message) {  // NOLINT(misc-no-recursion)
+  const google::protobuf::Reflection& values = *message.GetReflection();
+  std::vector<const FieldDescriptor*> fields;
+  values.ListFields(message, &fields);
+  for (const FieldDescriptor* field : fields) {
+    const bool repeated = field->is_repeated();
+    for (int i = 0; i < (repeated ? values.FieldSize(message, field) : 1); ++i) {
+      if (field->type() == FieldDescriptor::TYPE_MESSAGE) {
+        RETURN_IF_ERROR(CheckUtf8(repeated ? values.GetRepeatedMessage(message, field, i)
+                                           : values.GetMessage(message, field)));
+      } else if (field->type() == FieldDescriptor::TYPE_STRING) {
+        const std::string text = repeated ? values.GetRepeatedString(message, field, i)
+                                          : values.GetString(message, field);
+        if (IsUtf8(text)) continue;
+        return WithReason(absl::InvalidArgumentError(
+                              absl::StrCat(field->name(), " ", Quoted(text), " is not UTF-8")),
+                          "INVALID_ARGUMENT");
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status LostConnection(const std::string& address, std::string_view detail) {
+  return absl::UnavailableError(absl::StrCat("the daemon at ", address, " does not answer (",
+                                             detail, "); check that sandboxd is running"));
+}
+
+// What gRPC needs for one call, with one operation pending at a time.
+class CallState {
+ public:
+  CallState(std::string address, std::stop_token stop)
+      : address_(std::move(address)),
+        stop_(std::move(stop)),
+        cancel_(stop_, [this] { context_.TryCancel(); }) {}
+
+  ~CallState() {
+    queue_.Shutdown();
+    Await();
+  }
+
+  grpc::ClientContext* context() { return &context_; }
+  grpc::CompletionQueue* queue() { return &queue_; }
+
+  // Returns whether the pending operation succeeded.
+  bool Await() {
+    void* tag = nullptr;
+    bool ok = false;
+    return queue_.Next(&tag, &ok) && ok;
+  }
+
+  absl::Status Translate(const grpc::Status& status) const {
+    if (status.ok()) return absl::OkStatus();
+    if (stop_.stop_requested()) return absl::CancelledError("cancelled");
+    const absl::Status plain(static_cast<absl::StatusCode>(status.error_code()),
+                             status.error_message());
+    const auto& trailers = context_.GetServerTrailingMetadata();
+    if (const auto reason = trailers.find("sandboxd-reason"); reason != trailers.end()) {
+      return WithReason(plain, {reason->second.data(), reason->second.size()});
+    }
+    // A server that stops cancels its calls.
+    if (absl::IsUnavailable(plain) || absl::IsCancelled(plain)) {
+      return LostConnection(address_, plain.message());
+    }
+    return {plain.code(),
+            absl::StrCat("the call to ", address_, " failed with ", plain.ToString())};
+  }
+
+ private:
+  const std::string address_;
+  const std::stop_token stop_;
+  grpc::CompletionQueue queue_;
+  grpc::ClientContext context_;
+  const std::stop_callback<std::function<void()>> cancel_;
+};
+
+class GrpcStream final : public Stream {
+ public:
+  GrpcStream(Stub& stub, const std::string& method, std::string address, std::stop_token stop)
+      : state_(std::move(address), std::move(stop)) {
+    // The headers leave with the first request, so starting leaves nothing to await.
+    state_.context()->set_initial_metadata_corked(true);
+    call_ = stub.PrepareCall(state_.context(), method, state_.queue());
+    call_->StartCall(this);
+  }
+
+  ~GrpcStream() override {
+    if (!end_) state_.context()->TryCancel();
+    Finish().IgnoreError();
+  }
+
+  absl::Status Send(const Message& request, bool last) override {
+    if (!end_) {
+      grpc::WriteOptions options;
+      if (last) options.set_last_message();
+      call_->Write(request, options, this);
+      if (state_.Await()) return absl::OkStatus();
+    }
+    RETURN_IF_ERROR(Finish());
+    return absl::InternalError("the daemon ended a call before it had the whole request");
+  }
+
+  absl::StatusOr<bool> Receive(Message& response) override {
+    if (!end_) {
+      call_->Read(&response, this);
+      if (state_.Await()) return true;
+    }
+    RETURN_IF_ERROR(Finish());
+    return false;
+  }
+
+ private:
+  absl::Status Finish() {
+    if (!end_) {
+      grpc::Status status;
+      call_->Finish(&status, this);
+      state_.Await();
+      end_ = state_.Translate(status);
+    }
+    return *end_;
+  }
+
+  CallState state_;
+  std::unique_ptr<grpc::ClientAsyncReaderWriter<Message, Message>> call_;
+  std::optional<absl::Status> end_;
+};
+
+class GrpcTransport final : public Transport {
+ public:
+  explicit GrpcTransport(const std::string& path)
+      : address_("unix:" + Printable(path)),
+        channel_(grpc::CreateCustomChannel(GrpcTarget(path), grpc::InsecureChannelCredentials(),
+                                           ChannelSettings())),
+        stub_(channel_) {}
+
+  absl::Status Call(const Message& request, Message& response, absl::Duration timeout,
+                    std::stop_token stop) override {
+    RETURN_IF_ERROR(CheckUtf8(request));
+    const std::string method = MethodOf(request);
+    CallState state(address_, std::move(stop));
+    state.context()->set_deadline(absl::ToChronoTime(absl::Now() + timeout));
+    const auto call = stub_.PrepareUnaryCall(state.context(), method, request, state.queue());
+    grpc::Status status;
+    call->StartCall();
+    call->Finish(&response, &status, &state);
+    state.Await();
+    return state.Translate(status);
+  }
+
+  absl::StatusOr<std::unique_ptr<Stream>> Open(const Message& request, bool last,
+                                               std::stop_token stop) override {
+    RETURN_IF_ERROR(CheckUtf8(request));
+    auto stream = std::make_unique<GrpcStream>(stub_, MethodOf(request), address_, std::move(stop));
+    RETURN_IF_ERROR(stream->Send(request, last));
+    return stream;
+  }
+
+  absl::Status CheckConnected() override {
+    const auto deadline = std::chrono::system_clock::now() + std::chrono::milliseconds(250);
+    if (channel_->WaitForConnected(deadline)) return absl::OkStatus();
+    return LostConnection(address_, "not connected");
+  }
+
+ private:
+  const std::string address_;
+  const std::shared_ptr<grpc::Channel> channel_;
+  Stub stub_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> Transport::ForSocket(const std::string& path) {
+  return std::make_unique<GrpcTransport>(path);
+}
+
+}  // namespace sandboxd::client
