@@ -1,0 +1,82 @@
+#include "clients/cli/requests.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+#include "clients/cli/terminal.h"
+#include "clients/cpp/durations.h"
+#include "clients/cpp/sandbox.h"
+
+namespace sandboxd::cli {
+namespace {
+
+google::protobuf::Duration ToProto(std::chrono::nanoseconds duration) {
+  return client::ToProto(absl::FromChrono(duration));
+}
+
+template <typename Message>
+void SetContext(const Arguments& arguments, Message& message) {
+  message.set_user(arguments.user);
+  message.set_working_directory(arguments.working_directory);
+  message.mutable_environment()->insert(arguments.environment.begin(), arguments.environment.end());
+}
+
+}  // namespace
+
+absl::StatusOr<v1::CreateSandboxRequest> CreateRequestFrom(const Arguments& arguments) {
+  v1::CreateSandboxRequest request;
+  request.set_name(arguments.name);
+  request.set_backend(arguments.backend);
+  request.mutable_labels()->insert(arguments.labels.begin(), arguments.labels.end());
+  v1::Resources& resources = *request.mutable_resources();
+  resources.set_cpus(arguments.cpus);
+  resources.set_memory_bytes(arguments.memory_bytes);
+  resources.set_max_processes(arguments.max_processes);
+  resources.set_disk_bytes(arguments.disk_bytes);
+  if (arguments.ttl || arguments.idle_timeout) *request.mutable_lease() = LeaseFrom(arguments);
+  SetContext(arguments, request);
+  if (arguments.minimum_tier.empty()) return request;
+
+  v1::IsolationTier tier = v1::ISOLATION_TIER_UNSPECIFIED;
+  v1::IsolationTier_Parse("ISOLATION_TIER_" + absl::AsciiStrToUpper(arguments.minimum_tier), &tier);
+  if (tier < v1::ISOLATION_TIER_NONE) {
+    return absl::InvalidArgumentError(absl::StrCat("--min-tier: ", Quoted(arguments.minimum_tier),
+                                                   " is not none, container, gvisor or microvm"));
+  }
+  request.set_minimum_tier(tier);
+  return request;
+}
+
+v1::Lease LeaseFrom(const Arguments& arguments) {
+  v1::Lease lease;
+  if (arguments.ttl) *lease.mutable_ttl() = ToProto(*arguments.ttl);
+  if (arguments.idle_timeout) *lease.mutable_idle_timeout() = ToProto(*arguments.idle_timeout);
+  return lease;
+}
+
+v1::Command BareCommandFrom(const Arguments& arguments) {
+  v1::Command command = client::Argv(arguments.argv);
+  if (arguments.timeout) *command.mutable_timeout() = ToProto(*arguments.timeout);
+  command.set_open_stdin(arguments.interactive);
+  if (!arguments.terminal) return command;
+
+  if (isatty(STDIN_FILENO) == 1) command.set_open_stdin(true);
+  *command.mutable_terminal() = LocalTerminalSize().value_or(v1::TerminalSize());
+  const char* kind = std::getenv("TERM");
+  if (kind != nullptr && !arguments.environment.contains("TERM")) {
+    (*command.mutable_environment())["TERM"] = kind;
+  }
+  return command;
+}
+
+v1::Command CommandFrom(const Arguments& arguments) {
+  v1::Command command = BareCommandFrom(arguments);
+  SetContext(arguments, command);
+  return command;
+}
+
+}  // namespace sandboxd::cli

@@ -1,0 +1,195 @@
+#include "clients/cli/views.h"
+
+#include <algorithm>
+#include <map>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/time/clock.h"
+#include "base/status_macros.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "clients/cli/table.h"
+#include "clients/cpp/durations.h"
+#include "google/protobuf/json/json.h"
+
+namespace sandboxd::cli {
+namespace {
+
+using ::google::protobuf::Timestamp;
+
+// END_REASON_LEASE_EXPIRED gives "lease_expired". A value newer than this program gives its number.
+template <typename Enum>
+std::string Word(Enum value) {
+  const auto& type = *google::protobuf::GetEnumDescriptor<Enum>();
+  const auto* known = type.FindValueByNumber(value);
+  if (known == nullptr) return absl::StrCat(static_cast<int>(value));
+  return absl::AsciiStrToLower(known->name().substr(type.value(0)->name().rfind('_') + 1));
+}
+
+std::string Capabilities(const google::protobuf::RepeatedField<int>& capabilities,
+                         std::string_view separator) {
+  return absl::StrJoin(capabilities, separator, [](std::string* text, int capability) {
+    *text += Word(static_cast<v1::Capability>(capability));
+  });
+}
+
+std::string Labels(const google::protobuf::Map<std::string, std::string>& labels) {
+  const std::map<std::string, std::string> sorted(labels.begin(), labels.end());
+  return absl::StrJoin(sorted, ",", absl::PairFormatter("="));
+}
+
+absl::Time TimeOf(const Timestamp& time) {
+  return absl::FromUnixSeconds(time.seconds()) + absl::Nanoseconds(time.nanos());
+}
+
+std::string Date(const Timestamp& time) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", TimeOf(time), absl::UTCTimeZone());
+}
+
+std::string Span(absl::Duration span, absl::Duration unit = absl::Seconds(1)) {
+  const absl::Duration rounded = absl::Floor(std::max(span, absl::ZeroDuration()) + unit / 2, unit);
+  return FormatDuration(absl::ToChronoNanoseconds(rounded));
+}
+
+std::string Span(const google::protobuf::Duration& span) {
+  return Span(client::FromProto(span), absl::Milliseconds(1));
+}
+
+std::string Limit(uint64_t bytes) { return bytes == 0 ? "unlimited" : FormatSize(bytes); }
+
+template <typename Number>
+std::string Count(Number limit) {
+  return limit == 0 ? "unlimited" : absl::StrCat(limit);
+}
+
+bool HasEnded(const v1::Sandbox& sandbox) { return sandbox.state() == v1::SANDBOX_STATE_ENDED; }
+
+std::string StateOf(const v1::Exec& exec) {
+  if (!exec.has_result()) return "running";
+  return absl::StrCat(Word(exec.result().outcome()), ":", exec.result().exit_code());
+}
+
+std::string StateOf(const v1::Backend& backend) {
+  if (!backend.enabled()) return "disabled";
+  return backend.available() ? "available" : "unavailable";
+}
+
+}  // namespace
+
+std::string Describe(const v1::Sandbox& sandbox) {
+  const v1::Resources& limits = sandbox.resources();
+  const v1::Lease& lease = sandbox.lease();
+  Table rows = {
+      {"id", sandbox.id()},
+      {"name", sandbox.name()},
+      {"state", Word(sandbox.state())},
+      {"backend", sandbox.backend()},
+      {"tier", Word(sandbox.tier())},
+      {"native id", sandbox.native_id()},
+      {"labels", Labels(sandbox.labels())},
+      {"user", sandbox.user()},
+      {"directory", sandbox.working_directory()},
+      {"network", Word(sandbox.network().mode())},
+      {"cpus", Count(limits.cpus())},
+      {"memory", Limit(limits.memory_bytes())},
+      {"processes", Count(limits.max_processes())},
+      {"disk", Limit(limits.disk_bytes())},
+      {"unenforced", UnenforcedDefaults(sandbox)},
+      {"lease",
+       lease.has_ttl() ? "ttl " + Span(lease.ttl()) : "idle timeout " + Span(lease.idle_timeout())},
+      {"created", Date(sandbox.create_time())},
+  };
+  if (HasEnded(sandbox)) {
+    rows.push_back({"ended", Date(sandbox.end_time())});
+    rows.push_back(
+        {"reason", absl::StrCat(Word(sandbox.end_reason()), ": ", sandbox.end_message())});
+  } else {
+    rows.push_back({"expires", Date(sandbox.expire_time())});
+  }
+  return FormatTable(std::move(rows));
+}
+
+std::string Describe(const v1::Usage& usage) {
+  return FormatTable({
+      {"cpu time", Span(usage.cpu_time())},
+      {"memory", FormatSize(usage.memory_bytes())},
+      {"peak memory", usage.has_peak_memory_bytes() ? FormatSize(usage.peak_memory_bytes()) : ""},
+      {"processes", absl::StrCat(usage.processes())},
+      {"disk", FormatSize(usage.disk_bytes())},
+  });
+}
+
+std::string Describe(const v1::ListSandboxesResponse& list) {
+  const absl::Time now = absl::Now();
+  Table rows = {{"ID", "NAME", "STATE", "BACKEND", "AGE", "EXPIRES", "LABELS"}};
+  for (const v1::Sandbox& sandbox : list.sandboxes()) {
+    const bool ended = HasEnded(sandbox);
+    rows.push_back({sandbox.id(), sandbox.name(),
+                    ended ? "ended:" + Word(sandbox.end_reason()) : Word(sandbox.state()),
+                    sandbox.backend(), Span(now - TimeOf(sandbox.create_time())),
+                    ended ? "" : Span(TimeOf(sandbox.expire_time()) - now),
+                    Labels(sandbox.labels())});
+  }
+  return FormatTable(std::move(rows));
+}
+
+std::string Describe(const v1::ListExecsResponse& list) {
+  Table rows = {{"EXEC_ID", "PID", "STATE", "TIME", "COMMAND"}};
+  for (const v1::Exec& exec : list.execs()) {
+    const absl::Time end = exec.has_result() ? TimeOf(exec.end_time()) : absl::Now();
+    rows.push_back({exec.id(), exec.pid() == 0 ? "" : absl::StrCat(exec.pid()), StateOf(exec),
+                    Span(end - TimeOf(exec.start_time())), absl::StrJoin(exec.argv(), " ")});
+  }
+  return FormatTable(std::move(rows));
+}
+
+std::string Describe(const v1::ListBackendsResponse& list) {
+  Table rows = {{"NAME", "STATE", "DEFAULT", "TIER", "CAPABILITIES"}};
+  for (const v1::Backend& backend : list.backends()) {
+    rows.push_back({backend.name(), StateOf(backend), backend.is_default() ? "yes" : "no",
+                    backend.available() ? Word(backend.tier()) : "",
+                    Capabilities(backend.capabilities(), ",")});
+  }
+  return FormatTable(std::move(rows));
+}
+
+std::string Describe(const v1::WatchEventsResponse& step) {
+  if (!step.has_event()) return "";
+  const v1::Event& event = step.event();
+  std::string line =
+      absl::StrCat(Date(event.time()), " ", event.sandbox_id(), " ", Word(event.type()));
+  if (event.type() == v1::EVENT_TYPE_ENDED) {
+    absl::StrAppend(&line, ":", Word(event.end_reason()), " ", event.message());
+  }
+  return Printable(line) + "\n";
+}
+
+std::string Describe(const v1::Backend& backend) {
+  Table rows;
+  for (const v1::BackendCheck& check : backend.checks()) {
+    rows.push_back({Word(check.status()), check.name(), check.detail()});
+    if (!check.remedy().empty()) rows.push_back({" ", " ", "remedy: " + check.remedy()});
+  }
+  return FormatTable(std::move(rows));
+}
+
+absl::Status PrintJson(const google::protobuf::Message& message) {
+  google::protobuf::json::PrintOptions options;
+  options.always_print_fields_with_no_presence = true;
+  options.preserve_proto_field_names = true;
+  std::string json;
+  RETURN_IF_ERROR(google::protobuf::json::MessageToJsonString(message, &json, options));
+  return Print(json + "\n");
+}
+
+std::string UnenforcedDefaults(const v1::Sandbox& sandbox) {
+  return absl::StrReplaceAll(Capabilities(sandbox.unenforced_defaults(), ", "), {{"_", " "}});
+}
+
+}  // namespace sandboxd::cli
