@@ -1,0 +1,261 @@
+#include "integration_tests/bench/works.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "clients/cpp/client.h"
+#include "clients/cpp/private_daemon.h"
+#include "integration_tests/bench/bare_stream.h"
+#include "integration_tests/bench/processes.h"
+
+namespace sandboxd::bench {
+namespace {
+
+using client::Sandbox;
+using Step = std::function<absl::Status()>;
+
+constexpr std::string_view kTrue = "/bin/true";
+constexpr std::string_view kFile = "payload";
+
+struct Sizes {
+  int creates;
+  int execs;
+  int idle_sandboxes;
+  int transfers;
+  uint64_t transfer_bytes;
+};
+
+constexpr Sizes kFull = {300, 2000, 500, 5, uint64_t{1} << 30};
+constexpr Sizes kQuick = {5, 20, 10, 1, uint64_t{16} << 20};
+
+struct Contest {
+  Step ours;
+  Step yardstick;
+  Step tidy = [] { return absl::OkStatus(); };  // After `ours`, and not timed.
+};
+
+absl::Status Time(const Step& step, std::vector<double>& milliseconds) {
+  const auto start = std::chrono::steady_clock::now();
+  RETURN_IF_ERROR(step());
+  const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
+  milliseconds.push_back(taken.count());
+  return absl::OkStatus();
+}
+
+// The two sides take turns, and swap who goes first, so that noise and each other's aftermath hit
+// both alike. The first round warms up and does not count.
+absl::Status Interleave(const Contest& contest, int rounds, Row& row) {
+  for (int round = 0; round <= rounds; ++round) {
+    if (round % 2 == 0) RETURN_IF_ERROR(Time(contest.yardstick, row.yardstick_samples));
+    RETURN_IF_ERROR(Time(contest.ours, row.samples));
+    RETURN_IF_ERROR(contest.tidy());
+    if (round % 2 == 1) RETURN_IF_ERROR(Time(contest.yardstick, row.yardstick_samples));
+  }
+  row.samples.erase(row.samples.begin());
+  row.yardstick_samples.erase(row.yardstick_samples.begin());
+  return absl::OkStatus();
+}
+
+absl::Status CheckSuccess(const v1::Exec& exec) {
+  if (exec.result().exit_code() == 0) return absl::OkStatus();
+  return absl::InternalError(absl::StrCat("a command gave exit code ", exec.result().exit_code(),
+                                          " ", exec.result().message()));
+}
+
+absl::Status RunTrue(const Sandbox& sandbox) {
+  ASSIGN_OR_RETURN(const v1::RunResponse run, sandbox.Run(client::Argv({std::string(kTrue)})));
+  return CheckSuccess(run.exec());
+}
+
+std::vector<std::string> BwrapTrue(const std::string& bwrap) {
+  std::vector<std::string> argv = {bwrap, "--unshare-all", "--ro-bind", "/usr", "/usr"};
+  for (const std::string path : {"/bin", "/lib", "/lib64"}) {
+    if (std::filesystem::is_symlink(path)) {
+      argv.insert(argv.end(), {"--symlink", std::filesystem::read_symlink(path), path});
+    } else {
+      argv.insert(argv.end(), {"--ro-bind-try", path, path});
+    }
+  }
+  argv.insert(argv.end(),
+              {"--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", std::string(kTrue)});
+  return argv;
+}
+
+class Bench {
+ public:
+  Bench(std::string name, const Settings& settings, client::Client client, pid_t daemon,
+        Report& report)
+      : name_(std::move(name)),
+        bwrap_(settings.bwrap),
+        sizes_(settings.quick ? kQuick : kFull),
+        client_(std::move(client)),
+        daemon_(daemon),
+        report_(report) {}
+
+  absl::Status Create() {
+    const std::vector<std::string> bwrap = BwrapTrue(bwrap_);
+    std::optional<Sandbox> sandbox;
+    const auto create = [&]() -> absl::Status {
+      ASSIGN_OR_RETURN(sandbox, NewSandbox());
+      return absl::OkStatus();
+    };
+    return Compare(
+        {create, [&] { return SpawnAndWait(bwrap); }, [&] { return sandbox->Delete().status(); }},
+        sizes_.creates, "bwrap", 1.5);
+  }
+
+  absl::Status Exec() {
+    ASSIGN_OR_RETURN(const Sandbox sandbox, NewSandbox());
+    return Compare(
+        {[&] { return RunTrue(sandbox); }, [] { return SpawnAndWait({std::string(kTrue)}); }},
+        sizes_.execs, "spawn", 3);
+  }
+
+  absl::Status IdleMemory() {
+    std::vector<pid_t> roots = {daemon_};
+    ASSIGN_OR_RETURN(const double before, TreePssMebibytes(roots));
+    for (int i = 0; i < sizes_.idle_sandboxes; ++i) {
+      ASSIGN_OR_RETURN(const Sandbox sandbox, NewSandbox());
+      if (!absl::SimpleAtoi(sandbox.granted().native_id(), &roots.emplace_back())) {
+        return absl::InternalError("the native id of a sandbox is no process id");
+      }
+    }
+    ASSIGN_OR_RETURN(const double after, TreePssMebibytes(roots));
+    report_.rows.push_back({name_, "MiB", {(after - before) / sizes_.idle_sandboxes}, "", {}, 1.5});
+    return absl::OkStatus();
+  }
+
+  absl::Status ExecOutput() {
+    ASSIGN_OR_RETURN(const Sandbox sandbox, NewSandbox());
+    const auto print = [&]() -> absl::Status {
+      uint64_t received = 0;
+      ASSIGN_OR_RETURN(client::Execution execution, sandbox.Start(Zeros("")));
+      ASSIGN_OR_RETURN(const v1::Exec exec, execution.Follow([&](const v1::Output& output) {
+        received += output.data().size();
+        return absl::OkStatus();
+      }));
+      RETURN_IF_ERROR(CheckSuccess(exec));
+      return CheckCount(received, sizes_.transfer_bytes);
+    };
+    return CompareTransfer({print}, &BareStream::Receive);
+  }
+
+  absl::Status FileWrite() {
+    ASSIGN_OR_RETURN(const Sandbox sandbox, NewSandbox());
+    const client::Files files = sandbox.files();
+    const std::string chunk(kChunkBytes, '\0');
+    const auto write = [&]() -> absl::Status {
+      ASSIGN_OR_RETURN(const std::unique_ptr<client::Upload> upload, files.StartWrite(kFile));
+      for (uint64_t sent = 0; sent < sizes_.transfer_bytes; sent += kChunkBytes) {
+        RETURN_IF_ERROR(upload->Write(chunk));
+      }
+      return upload->Finish();
+    };
+    const auto check_and_remove = [&]() -> absl::Status {
+      ASSIGN_OR_RETURN(const v1::FileInfo written, files.Stat(kFile));
+      RETURN_IF_ERROR(CheckCount(written.size(), sizes_.transfer_bytes));
+      return files.Remove(kFile);
+    };
+    return CompareTransfer({.ours = write, .tidy = check_and_remove}, &BareStream::Send);
+  }
+
+  absl::Status FileRead() {
+    ASSIGN_OR_RETURN(const Sandbox sandbox, NewSandbox());
+    ASSIGN_OR_RETURN(const auto made, sandbox.Run(Zeros(absl::StrCat("conv=fsync of=", kFile))));
+    RETURN_IF_ERROR(CheckSuccess(made.exec()));
+    const auto read = [&]() -> absl::Status {
+      ASSIGN_OR_RETURN(const auto download, sandbox.files().StartRead(kFile));
+      for (uint64_t received = 0;;) {
+        ASSIGN_OR_RETURN(const std::string_view piece, download->Next());
+        if (piece.empty()) return CheckCount(received, sizes_.transfer_bytes);
+        received += piece.size();
+      }
+    };
+    return CompareTransfer({read}, &BareStream::Receive);
+  }
+
+ private:
+  // A sandbox with the default limits, which has run one command.
+  absl::StatusOr<Sandbox> NewSandbox() {
+    ASSIGN_OR_RETURN(Sandbox sandbox, client_.Create());
+    if (!sandbox.granted().unenforced_defaults().empty()) report_.limits_enforced = false;
+    RETURN_IF_ERROR(RunTrue(sandbox));
+    return sandbox;
+  }
+
+  v1::Command Zeros(std::string_view operands) const {
+    return client::Shell(absl::StrCat("exec dd if=/dev/zero bs=", kChunkBytes,
+                                      " count=", sizes_.transfer_bytes / kChunkBytes,
+                                      " 2>/dev/null ", operands));
+  }
+
+  absl::Status Compare(const Contest& contest, int rounds, std::string yardstick, double target) {
+    Row row = {.name = name_, .unit = "ms", .yardstick = std::move(yardstick), .target = target};
+    RETURN_IF_ERROR(Interleave(contest, rounds, row));
+    report_.rows.push_back(std::move(row));
+    return absl::OkStatus();
+  }
+
+  absl::Status CompareTransfer(Contest contest, absl::Status (BareStream::*direction)(uint64_t)) {
+    ASSIGN_OR_RETURN(const std::unique_ptr<BareStream> bare, BareStream::Start());
+    contest.yardstick = [&] { return std::invoke(direction, *bare, sizes_.transfer_bytes); };
+    ASSIGN_OR_RETURN(const double before, ReadMebibytes(daemon_, "status", "VmRSS"));
+    RETURN_IF_ERROR(Compare(contest, sizes_.transfers, "grpc", 2));
+    ASSIGN_OR_RETURN(const double peak, ReadMebibytes(daemon_, "status", "VmHWM"));
+    report_.rows.push_back({name_ + "-growth", "MiB", {peak - before}, "", {}, 64});
+    return absl::OkStatus();
+  }
+
+  const std::string name_;
+  const std::string bwrap_;
+  const Sizes sizes_;
+  const client::Client client_;
+  const pid_t daemon_;
+  Report& report_;
+};
+
+struct Work {
+  std::string_view name;
+  absl::Status (Bench::*measure)();
+};
+
+constexpr std::array<Work, 6> kWorks = {{
+    {"create", &Bench::Create},
+    {"exec", &Bench::Exec},
+    {"idle-memory", &Bench::IdleMemory},
+    {"exec-output", &Bench::ExecOutput},
+    {"file-write", &Bench::FileWrite},
+    {"file-read", &Bench::FileRead},
+}};
+
+}  // namespace
+
+std::vector<std::string> WorkNames() {
+  std::vector<std::string> names(kWorks.size());
+  std::ranges::transform(kWorks, names.begin(), &Work::name);
+  return names;
+}
+
+absl::Status Measure(const std::string& name, const Settings& settings, Report& report) {
+  const auto* work = std::ranges::find(kWorks, name, &Work::name);
+  if (work == kWorks.end()) return absl::InvalidArgumentError("there is no such work");
+  ASSIGN_OR_RETURN(const auto daemon, client::PrivateDaemon::Start({.program = settings.daemon}));
+  ASSIGN_OR_RETURN(const auto client,
+                   client::Client::Connect({daemon->address(), absl::Seconds(2)}));
+  RETURN_IF_ERROR(client.ListBackends());  // Opens the channel.
+  Bench bench(name, settings, client, daemon->pid(), report);
+  RETURN_IF_ERROR(std::invoke(work->measure, bench));
+  return daemon->Stop();
+}
+
+}  // namespace sandboxd::bench
