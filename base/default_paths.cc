@@ -12,7 +12,7 @@ namespace sandboxd {
 namespace {
 
 std::optional<std::filesystem::path> PathIn(const char* variable) {
-  const char* const value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
+  const char* const value = std::getenv(variable);
   if (value == nullptr || value[0] != '/') return std::nullopt;
   return value;
 }

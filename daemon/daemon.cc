@@ -43,6 +43,17 @@ absl::Status CheckFitForProduction(const Registry& registry, const Policy& polic
       absl::StrCat("the production profile refuses to start: ", status.message()));
 }
 
+Task<> StopOverdue() {
+  co_await AwaitStopRequest();
+  co_await Sleep(kWaitForWorkInProgress);
+}
+
+// A backend that hangs while the daemon starts must not make it deaf to SIGTERM.
+Task<absl::Status> UnlessStopOverdue(Task<> step) {
+  if (co_await Until(StopOverdue(), std::move(step))) co_return absl::OkStatus();
+  co_return absl::AbortedError("stopped while still waiting for a backend");
+}
+
 void AnnounceReady(UniqueFd fd) {
   constexpr std::string_view kReady = "ready\n";
   if (fd.valid() && write(fd.get(), kReady.data(), kReady.size()) < 0) {
@@ -65,12 +76,12 @@ class Daemon {
                         Store::Open(state_.database(), options_.ephemeral ? Durability::kThrowaway
                                                                           : Durability::kDurable));
     Registry registry(config_.backends, state_.path(), store->instance_id());
-    co_await registry.Probe();
+    CO_RETURN_IF_ERROR(co_await UnlessStopOverdue(registry.Probe()));
     if (config_.profile == Profile::kProduction) {
       CO_RETURN_IF_ERROR(CheckFitForProduction(registry, config_.policy));
     }
     SandboxManager sandboxes(config_.policy, registry, *store);
-    co_await sandboxes.Recover();
+    CO_RETURN_IF_ERROR(co_await UnlessStopOverdue(sandboxes.Recover()));
 
     Routes routes;
     AddSandboxService(routes, sandboxes, registry, *store, config_.policy.default_backend);

@@ -50,7 +50,7 @@ sighandler_t Handle(int signal, sighandler_t handler) {
 }
 
 absl::Status PointAtNull(int fd) {
-  UniqueFd null(open("/dev/null", O_RDWR));  // NOLINT(android-cloexec-open): children inherit it.
+  UniqueFd null(open("/dev/null", O_RDWR));  // Children inherit it.
   if (!null.valid()) return absl::ErrnoToStatus(errno, "open /dev/null");
   if (null.get() == fd) {
     static_cast<void>(null.Release());
@@ -92,9 +92,9 @@ absl::Status PrepareProcess() {
   umask(022);
   // Streams allocate and free a buffer for each message. By default malloc would hand each one back
   // to the kernel, and pay for fresh pages for the next.
-  mallopt(M_MMAP_THRESHOLD, 4 << 20);  // NOLINT(concurrency-mt-unsafe)
-  mallopt(M_TRIM_THRESHOLD, 8 << 20);  // NOLINT(concurrency-mt-unsafe)
-  mallopt(M_ARENA_MAX, 4);             // NOLINT(concurrency-mt-unsafe)
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 8 << 20);
+  mallopt(M_ARENA_MAX, 4);
   return PrepareDescriptors();
 }
 

@@ -211,7 +211,6 @@ class TomlDocument : public ConfigDocument {
   }
 
  private:
-  // NOLINTNEXTLINE(misc-no-recursion): it enters only known tables.
   void FindFaults(const toml::table& table, std::string_view name,
                   std::map<toml::source_position, std::string>& faults) const {
     for (const auto& [key, node] : table) {

@@ -90,11 +90,9 @@ Task<> LeaseKeeper::Tick() {
     }
     wake_time_ = now + kLongestSleep;
     if (!agenda.empty()) wake_time_ = std::min(wake_time_, agenda.begin()->first);
-    co_await WithTimeout(NextMultiple(wake_time_, kTick) - now, UntilAgendaChanges());
+    co_await WithTimeout(NextMultiple(wake_time_, kTick) - now, NextNotification(agenda_changed_));
   }
 }
-
-Task<> LeaseKeeper::UntilAgendaChanges() { co_await agenda_changed_.Wait(); }
 
 // Recovery makes up for each of these changes if it is missing.
 Task<> LeaseKeeper::StoreIfPossible(Change change) {

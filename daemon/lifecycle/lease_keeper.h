@@ -44,7 +44,6 @@ class LeaseKeeper {
 
  private:
   Task<> Tick();
-  Task<> UntilAgendaChanges();
   Task<> StoreIfPossible(Change change);
   void Review(SandboxEntry& entry, Time now, Change& change);
   void Flush(SandboxEntry& entry, Time now, Change& change) const;

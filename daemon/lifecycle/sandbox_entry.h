@@ -33,7 +33,6 @@ struct SandboxEntry : std::enable_shared_from_this<SandboxEntry> {
   // kSandboxEnded, with the cause.
   absl::Status EndedError() const;
 
-  // For the log and for watchers.
   Event MakeEvent(EventType type) const;
 
   void SetBusy(bool value) {

@@ -29,6 +29,7 @@ class SandboxIndex {
   void ReleaseRequest(const SandboxEntry& entry);
   // Replaces the entry's place on the agenda.
   void Schedule(SandboxEntry& entry, Time time);
+  void Unschedule(SandboxEntry& entry);
 
   // What callers see: the sandbox with this id, or else the newest with this name.
   SandboxEntry* Find(std::string_view id_or_name) const;
@@ -41,7 +42,6 @@ class SandboxIndex {
   const BySequence& live() const { return live_; }  // All that have not reached kEnded.
   const ByTime& ended() const { return ended_; }    // By end time.
   const ByTime& agenda() const { return agenda_; }  // By review time.
-  void Unschedule(SandboxEntry& entry);
 
  private:
   SandboxEntry* NewestNamed(std::string_view name, bool (*accepts)(const SandboxEntry&)) const;

@@ -46,7 +46,6 @@ void WriteTime(std::chrono::system_clock::time_point time, google::protobuf::Tim
   WriteSecondsAndNanos(time.time_since_epoch(), message);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): no message of the API contains itself.
 absl::Status RefuseUnknownFields(const google::protobuf::Message& message) {
   const google::protobuf::Reflection& reflection = *message.GetReflection();
   if (const auto& unknown = reflection.GetUnknownFields(message); !unknown.empty()) {

@@ -128,7 +128,7 @@ Task<absl::Status> TarReader::StartThread() {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point deadline = Clock::now() + threads_.patience;
   while (threads_.free == 0) {
-    if (!co_await WithTimeout(deadline - Clock::now(), UntilThreadIsFree())) {
+    if (!co_await WithTimeout(deadline - Clock::now(), NextNotification(threads_.freed))) {
       co_return Error(Reason::kLimitReached, "too many archives are being unpacked; retry later");
     }
   }
@@ -140,7 +140,5 @@ Task<absl::Status> TarReader::StartThread() {
   --threads_.free;
   co_return absl::OkStatus();
 }
-
-Task<> TarReader::UntilThreadIsFree() { co_await threads_.freed.Wait(); }
 
 }  // namespace sandboxd

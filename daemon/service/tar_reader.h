@@ -40,7 +40,6 @@ class TarReader {
   class Turns;
 
   Task<absl::Status> StartThread();
-  Task<> UntilThreadIsFree();
 
   Source<std::string> input_;
   TarThreads& threads_;

@@ -1,0 +1,76 @@
+#include "daemon/service/messages.h"
+
+#include <string>
+
+#include "daemon/service/exec_messages.h"
+#include "daemon/service/file_messages.h"
+#include "daemon/service/output_buffer.h"
+#include "daemon/service/paging.h"
+#include "daemon/service/sandbox_messages.h"
+#include "daemon/service/validation.h"
+#include "daemon/testing/fixtures.h"
+
+namespace sandboxd {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The value is the start of the SHA-256 of the message's wire form. If this fails, retries that
+// span an upgrade of the daemon would be refused.
+TEST(MessagesTest, TheFingerprintNeverChanges) {
+  v1::Command command;
+  command.set_shell("x");
+  for (const char* name : {"C", "A", "B"}) (*command.mutable_environment())[name] = "1";
+  EXPECT_EQ(Fingerprint(command), 0xea4e6e934e9d58daU);
+}
+
+TEST(MessagesTest, AnOptionFromANewerClientIsRefused) {
+  v1::CreateSandboxRequest request;
+  ASSERT_TRUE(request.mutable_resources()->ParseFromString("\x78\x01"));
+  EXPECT_THAT(ReadSandboxRequest(request),
+              FailsWith(Reason::kInvalidArgument, "Resources has field number 15"));
+}
+
+TEST(MessagesTest, NamesFromASandboxAreAlwaysUtf8) {
+  v1::FileInfo message;
+  WriteFileInfo({.name = "caf\xE9", .modify_time = Time(-1ns), .link_target = "\u65E5"}, message);
+  EXPECT_EQ(message.name(), "caf\uFFFD");
+  EXPECT_EQ(message.raw_name(), "caf\xE9");
+  EXPECT_EQ(message.raw_link_target(), "");
+  EXPECT_EQ(message.modify_time().seconds(), -1);
+  EXPECT_EQ(message.modify_time().nanos(), 999'999'999);
+}
+
+TEST(MessagesTest, UsersAreNamesOrNumbers) {
+  for (const char* user :
+       {"", "root", "0", "1000:1000", "www-data:_ssh", "machine$", "4294967294"}) {
+    EXPECT_THAT(CheckUser("user", user), IsOk()) << user;
+  }
+  for (const char* user :
+       {":", "a:", ":b", "a:b:c", "-1", "a b", "a\n", "../x", "4294967295", "4294967296"}) {
+    EXPECT_THAT(CheckUser("user", user), FailsWith(Reason::kInvalidArgument, "user")) << user;
+  }
+}
+
+TEST(MessagesTest, AListTakesOnlyItsOwnTokens) {
+  EXPECT_EQ(ReadToken("t", "files", MakeToken("files", "\xFF:")).value(), "\xFF:");
+  EXPECT_EQ(ReadNumberToken("t", "execs", "").value(), 0);
+  for (const std::string& token :
+       {MakeToken("files", "1"), MakeToken("execs", "x"), std::string("!")}) {
+    EXPECT_THAT(ReadNumberToken("t", "execs", token), FailsWith(Reason::kInvalidArgument, "t \""));
+  }
+}
+
+TEST(OutputBufferTest, EachStreamIsSureOfHalfAndNeverHasAGap) {
+  OutputBuffer buffer(10);
+  buffer.Add({.stream = OutputStream::kStdout, .data = "0123456789ab"});
+  buffer.Add({.stream = OutputStream::kStderr, .data = "ABC"});
+  buffer.Add({.stream = OutputStream::kStdout, .offset = 12, .data = "c"});
+  OutputBuffer so_far = buffer;
+  EXPECT_EQ(so_far.TakeStdout() + so_far.TakeStderr(), "0123456ABC");
+  buffer.Add({.stream = OutputStream::kStderr, .offset = 3, .data = "DEFGH"});
+  EXPECT_EQ(buffer.TakeStdout() + buffer.TakeStderr(), "01234ABCDE");
+}
+
+}  // namespace
+}  // namespace sandboxd
