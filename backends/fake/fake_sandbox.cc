@@ -219,7 +219,7 @@ absl::StatusOr<std::unique_ptr<Sandbox>> MakeSandbox(Control& control, const std
                                                      const SandboxSpec& spec) {
   RETURN_IF_ERROR(CheckUser(spec.user));
   auto sandbox = std::make_unique<FakeSandbox>(control, id, spec);
-  if (const absl::Status entered = sandbox->Enter(spec.working_directory); !entered.ok()) {
+  if (absl::Status entered = sandbox->Enter(spec.working_directory); !entered.ok()) {
     control.RemoveSandbox(id);
     return entered;
   }

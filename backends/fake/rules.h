@@ -83,7 +83,11 @@ class Rules {
     }
     if (best_scope == nullptr) return nullptr;
     std::shared_ptr<const Effect> effect = best->effect;
-    if (best->trigger.times > 0 && --best->trigger.times == 0) best_scope->erase(best);
+    if (best->trigger.times == 1) {
+      best_scope->erase(best);
+    } else if (best->trigger.times > 1) {
+      --best->trigger.times;
+    }
     return effect;
   }
 
