@@ -9,11 +9,11 @@
 namespace sandboxd::status_macros_internal {
 
 template <typename T>
-auto ErrorOf(T& failed) {
+auto ErrorOf(T&& failed) {
   if constexpr (requires { failed.status(); }) {
-    return std::move(failed).status();
+    return std::forward<T>(failed).status();
   } else {
-    return std::move(failed);
+    return std::forward<T>(failed);
   }
 }
 
@@ -23,17 +23,18 @@ auto ErrorOf(T& failed) {
 #define SANDBOXD_JOIN(a, b) SANDBOXD_JOIN_INNER(a, b)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are keywords and declarations.
-#define SANDBOXD_LEAVE_IF_ERROR(leave, ...)                              \
-  do {                                                                   \
-    auto sandboxd_checked = (__VA_ARGS__);                               \
-    if (!sandboxd_checked.ok()) {                                        \
-      leave ::sandboxd::status_macros_internal::ErrorOf(sandboxd_checked); \
-    }                                                                    \
+#define SANDBOXD_LEAVE_IF_ERROR(leave, ...)                            \
+  do {                                                                 \
+    auto&& sandboxd_checked = (__VA_ARGS__);                           \
+    if (!sandboxd_checked.ok()) {                                      \
+      leave ::sandboxd::status_macros_internal::ErrorOf(               \
+          std::forward<decltype(sandboxd_checked)>(sandboxd_checked)); \
+    }                                                                  \
   } while (false)
 
-#define SANDBOXD_ASSIGN_OR_LEAVE(leave, held, target, ...)                 \
-  auto held = (__VA_ARGS__);                                               \
-  if (!held.ok()) leave ::sandboxd::status_macros_internal::ErrorOf(held); \
+#define SANDBOXD_ASSIGN_OR_LEAVE(leave, held, target, ...)                            \
+  auto held = (__VA_ARGS__);                                                          \
+  if (!held.ok()) leave ::sandboxd::status_macros_internal::ErrorOf(std::move(held)); \
   target = *std::move(held)
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -5,6 +5,8 @@
 #include "backends/fake/control.h"
 #include "backends/fake/fake_backend.h"
 #include "backends/fake/fake_service.h"
+#include "backends/host/host_backend.h"
+#include "backends/linux/linux_backend.h"
 
 namespace sandboxd {
 
@@ -15,6 +17,8 @@ LinkedBackends LinkBackends() {
       .factories =
           {
               FakeBackendFactory(fake_control),
+              HostBackendFactory(),
+              LinuxBackendFactory(),
           },
       .add_services = [fake_service](Routes& routes) { fake_service->AddTo(routes); },
   };

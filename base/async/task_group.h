@@ -108,6 +108,9 @@ Task<IfFinished<T>> WithTimeout(std::chrono::nanoseconds timeout, Task<T> task) 
   return Until(Sleep(timeout), std::move(task));
 }
 
+// Condition::Wait as a task, for Until and WithTimeout.
+inline Task<> NextNotification(Condition& condition) { co_await condition.Wait(); }
+
 // Runs the loop on this thread until `task` has finished. For main functions and tests.
 template <typename T>
 T RunLoopUntilDone(Task<T> task) {

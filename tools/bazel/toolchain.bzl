@@ -55,11 +55,13 @@ cc_toolchain_config(
     compile_flags = [
         "-isystem", "{prefix}/include",
         "-fstack-protector-strong", "-ffunction-sections", "-fdata-sections",
-        "-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Werror",
+        "-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers",
+        "-Wno-maybe-uninitialized",  # It fires falsely on the frames of coroutines.
     ],
     compiler = "gcc",
     cpu = "k8",
-    cxx_builtin_include_directories = ["{prefix}"],
+    # Not the whole prefix: Bazel's own folders lie in it, and it does not track these headers.
+    cxx_builtin_include_directories = ["{prefix}/include", "{prefix}/lib", "{prefix}/{triple}"],
     cxx_flags = ["-std=c++20"],
     dbg_compile_flags = ["-g"],
     host_system_name = "local",
@@ -113,6 +115,7 @@ def _conda_toolchain_impl(ctx):
     tools = ["ar", "cpp", "gcc", "gcov", "ld", "llvm-cov", "nm", "objcopy", "objdump", "strip"]
     build = _BUILD.format(
         prefix = prefix,
+        triple = _TRIPLE,
         tool_paths = {tool: "{}/bin/{}-{}".format(prefix, _TRIPLE, tool) for tool in tools},
     )
     for name, packages in _LIBRARIES.items():

@@ -1,0 +1,31 @@
+#ifndef BACKENDS_GUEST_CLIENT_BOX_H_
+#define BACKENDS_GUEST_CLIENT_BOX_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "base/async/task.h"
+#include "daemon/core/channel.h"
+#include "daemon/core/sandbox_values.h"
+
+namespace sandboxd {
+
+// The place that a backend has made for a guest. Destroying this object leaves it running.
+class Box {
+ public:
+  virtual ~Box() = default;
+
+  // A new channel to the guest. kSandboxEnded means that the guest is gone for good; after any
+  // other error the dial is tried again.
+  virtual Task<absl::StatusOr<std::unique_ptr<Channel>>> Dial() = 0;
+
+  // Corrects and completes what the guest has reported with what the backend knows.
+  virtual Task<absl::StatusOr<Usage>> MeasureUsage(Usage reported) = 0;
+
+  // Returns if the backend wants the sandbox ended.
+  virtual Task<Ending> AwaitEviction() = 0;
+};
+
+}  // namespace sandboxd
+
+#endif  // BACKENDS_GUEST_CLIENT_BOX_H_

@@ -1,0 +1,122 @@
+#include "backends/guest/client/guest_files.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/guest/client/remote_call.h"
+#include "backends/guest/protocol/tree_frames.h"
+#include "backends/system/kernel_text.h"
+
+namespace sandboxd {
+namespace {
+
+bool StaysBeneath(const std::string& path) {
+  return std::ranges::none_of(Fields(path, '/'), [](std::string_view part) {
+    return part.empty() || part == "." || part == "..";
+  });
+}
+
+// Holds a guest's tree to what TreeItem promises, since clients will unpack it.
+class TreeChecker {
+ public:
+  bool Accepts(const TreeItem& item) {
+    if (const auto* contents = std::get_if<std::string>(&item)) {
+      if (contents->size() > std::min<uint64_t>(missing_bytes_, kFileChunkBytes)) return false;
+      missing_bytes_ -= contents->size();
+      return true;
+    }
+    const auto& [info, hard_link] = std::get<TreeEntry>(item);
+    const bool has_contents = info.type == FileType::kRegular && hard_link.empty();
+    return std::exchange(missing_bytes_, info.size) == 0 && (has_contents || info.size == 0) &&
+           IsSound(info) && info.type <= FileType::kFifo && StaysBeneath(info.name) &&
+           (hard_link.empty() || (StaysBeneath(hard_link) && IsSound(FileInfo{hard_link})));
+  }
+
+  bool complete() const { return missing_bytes_ == 0; }
+
+ private:
+  uint64_t missing_bytes_ = 0;
+};
+
+// The frames of a source of file contents or of TreeItems.
+template <typename Item>
+Source<Frame> FramesOf(Source<Item> items) {
+  return [items = std::move(items)]() -> Task<absl::StatusOr<std::optional<Frame>>> {
+    CO_ASSIGN_OR_RETURN(std::optional<Item> item, co_await items());
+    if (!item) co_return std::nullopt;
+    co_return ToFrame(*std::move(item));
+  };
+}
+
+}  // namespace
+
+Task<absl::Status> GuestFiles::Read(FileRef file, ByteRange range, Sink<FileItem> reader) {
+  bool described = false;
+  const auto pass_on = [&](Frame item) -> Task<absl::Status> {
+    if (!std::exchange(described, true)) {
+      CO_ASSIGN_OR_RETURN(FileInfo info, DecodeFromGuest<FileInfo>(link_, item));
+      co_return co_await reader(std::move(info));
+    }
+    if (item.body.size() > kFileChunkBytes) co_return link_.Distrust();
+    co_return co_await reader(std::move(item.body));
+  };
+  co_return co_await CallGuest(link_, ReadFileCall{std::move(file), range}, pass_on);
+}
+
+Task<absl::StatusOr<FileInfo>> GuestFiles::Write(FileRef file, std::optional<uint32_t> mode,
+                                                 Source<std::string> contents) {
+  return CallGuest(link_, WriteFileCall{std::move(file), mode}, nullptr,
+                   FramesOf(std::move(contents)));
+}
+
+Task<absl::StatusOr<FileInfo>> GuestFiles::Stat(FileRef file, bool follow_links) {
+  return CallGuest(link_, StatCall{std::move(file), follow_links});
+}
+
+Task<absl::StatusOr<DirectoryPage>> GuestFiles::List(FileRef directory, DirectoryQuery query) {
+  return CallGuest(link_, ListDirectoryCall{std::move(directory), std::move(query)});
+}
+
+Task<absl::Status> GuestFiles::MakeDirectory(FileRef directory, MakeDirectoryOptions options) {
+  return CallGuest(link_, MakeDirectoryCall{std::move(directory), options});
+}
+
+Task<absl::Status> GuestFiles::Move(FileRef file, MoveOptions options) {
+  return CallGuest(link_, MoveCall{std::move(file), std::move(options)});
+}
+
+Task<absl::Status> GuestFiles::Remove(FileRef file, RemoveOptions options) {
+  return CallGuest(link_, RemoveCall{std::move(file), options});
+}
+
+Task<absl::Status> GuestFiles::Chmod(FileRef file, uint32_t mode) {
+  return CallGuest(link_, ChmodCall{std::move(file), mode});
+}
+
+Task<absl::Status> GuestFiles::ReadTree(FileRef root, std::vector<std::string> exclude,
+                                        Sink<TreeItem> reader) {
+  TreeChecker checker;
+  const auto pass_on = [&](Frame frame) -> Task<absl::Status> {
+    std::optional<TreeItem> item = ToTreeItem(std::move(frame));
+    if (!item || !checker.Accepts(*item)) co_return link_.Distrust();
+    co_return co_await reader(*std::move(item));
+  };
+  CO_RETURN_IF_ERROR(
+      co_await CallGuest(link_, ReadTreeCall{std::move(root), std::move(exclude)}, pass_on));
+  co_return checker.complete() ? absl::OkStatus() : link_.Distrust();
+}
+
+Task<absl::StatusOr<TreeSummary>> GuestFiles::WriteTree(FileRef root, Source<TreeItem> items) {
+  return CallGuest(link_, WriteTreeCall{std::move(root)}, nullptr, FramesOf(std::move(items)));
+}
+
+Task<absl::Status> GuestFiles::Watch(FileRef directory, bool recursive,
+                                     Sink<std::vector<FileChange>> reader) {
+  const auto pass_on = [&](Frame item) -> Task<absl::Status> {
+    CO_ASSIGN_OR_RETURN(auto changes, DecodeFromGuest<std::vector<FileChange>>(link_, item));
+    co_return co_await reader(std::move(changes));
+  };
+  co_return co_await CallGuest(link_, WatchCall{std::move(directory), recursive}, pass_on);
+}
+
+}  // namespace sandboxd

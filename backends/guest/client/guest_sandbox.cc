@@ -1,0 +1,122 @@
+#include "backends/guest/client/guest_sandbox.h"
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "backends/guest/client/guest_files.h"
+#include "backends/guest/client/guest_link.h"
+#include "backends/guest/client/guest_processes.h"
+#include "backends/guest/client/remote_call.h"
+#include "backends/system/random.h"
+#include "base/text.h"
+#include "daemon/core/error.h"
+
+namespace sandboxd {
+namespace {
+
+// A Placement's handle is "VERSION KEY BOOT_ID_IN_HEX".
+constexpr std::string_view kHandleVersion = "1";
+
+class GuestSandbox : public Sandbox {
+ public:
+  GuestSandbox(std::unique_ptr<Box> box, std::string key, std::string boot_id, Placement placement)
+      : box_(std::move(box)),
+        link_(*box_, std::move(key), std::move(boot_id)),
+        placement_(std::move(placement)) {}
+
+  Task<absl::Status> Settle(std::string key) {
+    constexpr size_t kMaxTextBytes = 4096;
+    const absl::Status met = (co_await link_.Connect()).status();
+    if (ReasonOf(met) == Reason::kSandboxEnded || ReasonOf(met) == Reason::kSandboxUnreachable) {
+      co_return Error(Reason::kBackendFailed, "the guest did not start: ", met.message());
+    }
+    CO_RETURN_IF_ERROR(met);
+    const GuestDescription& guest = link_.description();
+    placement_.user = ToUtf8(guest.user.substr(0, kMaxTextBytes));
+    placement_.working_directory = ToUtf8(guest.working_directory.substr(0, kMaxTextBytes));
+    placement_.handle =
+        absl::StrCat(kHandleVersion, " ", key, " ",
+                     absl::BytesToHexString(guest.boot_id.substr(0, kMaxTextBytes)));
+    co_return absl::OkStatus();
+  }
+
+  const Placement& placement() const override { return placement_; }
+  Processes& processes() override { return processes_; }
+  FileSystem& files() override { return files_; }
+
+  Task<absl::StatusOr<Usage>> MeasureUsage() override {
+    CO_ASSIGN_OR_RETURN(const Usage reported, co_await CallGuest(link_, MeasureUsageCall()));
+    co_return co_await box_->MeasureUsage(reported);
+  }
+
+  void SetBackstop(std::chrono::nanoseconds remaining) override {
+    backstop_.Cancel();
+    backstop_.Spawn(Announce(std::chrono::steady_clock::now() + remaining));
+  }
+
+  Task<Ending> AwaitEnding() override {
+    Ending evicted;
+    const auto eviction = [&]() -> Task<> { evicted = co_await box_->AwaitEviction(); };
+    const std::optional<Ending> ended = co_await Until(eviction(), link_.AwaitEnding());
+    co_return ended.value_or(evicted);
+  }
+
+ private:
+  // A guest that is out of reach is told once it is back.
+  Task<> Announce(std::chrono::steady_clock::time_point backstop) {
+    while (true) {
+      absl::Status told = (co_await link_.Connect()).status();
+      if (told.ok()) {
+        told =
+            co_await CallGuest(link_, SetBackstopCall{backstop - std::chrono::steady_clock::now()});
+      }
+      if (ReasonOf(told) != Reason::kSandboxUnreachable) co_return;
+    }
+  }
+
+  std::unique_ptr<Box> box_;
+  GuestLink link_;
+  Placement placement_;
+  GuestProcesses processes_{link_};
+  GuestFiles files_{link_};
+  TaskGroup backstop_;
+};
+
+}  // namespace
+
+GuestConfig NewGuestConfig(const SandboxSpec& spec, std::chrono::nanoseconds backstop) {
+  return {
+      .key = RandomHex(kGuestKeyBytes),
+      .backstop = backstop,
+      .max_commands = spec.max_commands,
+      .user = spec.user,
+      .working_directory = spec.working_directory,
+      .environment = spec.environment,
+  };
+}
+
+Task<absl::StatusOr<std::unique_ptr<Sandbox>>> MeetGuest(std::unique_ptr<Box> box, std::string key,
+                                                         std::string native_id) {
+  auto sandbox = std::make_unique<GuestSandbox>(std::move(box), key, "",
+                                                Placement{.native_id = std::move(native_id)});
+  CO_RETURN_IF_ERROR(co_await sandbox->Settle(std::move(key)));
+  co_return sandbox;
+}
+
+absl::StatusOr<std::unique_ptr<Sandbox>> RejoinGuest(std::unique_ptr<Box> box,
+                                                     Placement placement) {
+  const std::vector<std::string> parts = absl::StrSplit(placement.handle, ' ');
+  std::string boot_id;
+  if (parts.size() != 3 || parts[0] != kHandleVersion ||
+      !absl::HexStringToBytes(parts[2], &boot_id)) {
+    return Error(Reason::kBackendFailed, "the stored record of its guest is damaged");
+  }
+  return std::make_unique<GuestSandbox>(std::move(box), parts[1], std::move(boot_id),
+                                        std::move(placement));
+}
+
+}  // namespace sandboxd

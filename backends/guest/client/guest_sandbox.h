@@ -1,0 +1,30 @@
+// The Sandbox port for every backend that runs the guest.
+
+#ifndef BACKENDS_GUEST_CLIENT_GUEST_SANDBOX_H_
+#define BACKENDS_GUEST_CLIENT_GUEST_SANDBOX_H_
+
+#include <chrono>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "backends/guest/client/box.h"
+#include "backends/guest/protocol/guest_config.h"
+#include "base/async/task.h"
+#include "daemon/core/backend.h"
+
+namespace sandboxd {
+
+// What follows from the request, with a fresh key. The backend adds what follows from its box.
+GuestConfig NewGuestConfig(const SandboxSpec& spec, std::chrono::nanoseconds backstop);
+
+// Waits for the guest that was just started with `key` to answer.
+Task<absl::StatusOr<std::unique_ptr<Sandbox>>> MeetGuest(std::unique_ptr<Box> box, std::string key,
+                                                         std::string native_id);
+
+// Starts to redial the guest of an earlier daemon.
+absl::StatusOr<std::unique_ptr<Sandbox>> RejoinGuest(std::unique_ptr<Box> box, Placement placement);
+
+}  // namespace sandboxd
+
+#endif  // BACKENDS_GUEST_CLIENT_GUEST_SANDBOX_H_

@@ -1,0 +1,97 @@
+#include "backends/guest/client/remote_call.h"
+
+#include <algorithm>
+#include <climits>
+#include <csignal>
+#include <memory>
+
+#include "base/async/task_group.h"
+
+namespace sandboxd {
+namespace {
+
+// OK also if the call has ended meanwhile: its answer then says why.
+Task<absl::Status> SendItems(CallStream& stream, Source<Frame>& items) {
+  while (true) {
+    CO_ASSIGN_OR_RETURN(std::optional<Frame> item, co_await items());
+    const bool last = !item;
+    if (last) item.emplace().kind = FrameKind::kEnd;
+    if (!co_await stream.Send(*std::move(item)) || last) co_return absl::OkStatus();
+  }
+}
+
+template <typename Enum>
+bool Within(Enum value, Enum first, Enum last) {
+  return value >= first && value <= last;
+}
+
+template <typename T>
+bool AreSound(const std::vector<T>& values) {
+  return std::ranges::all_of(values, [](const T& value) { return IsSound(value); });
+}
+
+}  // namespace
+
+Task<absl::StatusOr<Frame>> Exchange(GuestLink& link, Frame open, Sink<Frame> from_guest,
+                                     Source<Frame> to_guest) {
+  CO_ASSIGN_OR_RETURN(const std::shared_ptr<Multiplexer> multiplexer, co_await link.Connect());
+  const std::unique_ptr<CallStream> stream = multiplexer->NewStream();
+  co_await stream->Send(std::move(open));
+  if (to_guest) {
+    // A guest that has failed need not wait for the caller's next item to say so.
+    const auto sent = co_await Until(stream->AwaitEnd(), SendItems(*stream, to_guest));
+    CO_RETURN_IF_ERROR(sent.value_or(absl::OkStatus()));
+  }
+  while (true) {
+    std::optional<Frame> frame = co_await stream->Receive();
+    if (!frame) co_return co_await link.ExplainLoss(multiplexer);
+    if (frame->kind == FrameKind::kReply) co_return *std::move(frame);
+    if (frame->kind == FrameKind::kItem && from_guest) {
+      CO_RETURN_IF_ERROR(co_await from_guest(*std::move(frame)));
+      continue;
+    }
+    const std::optional<absl::Status> failure = DecodeFailure(*frame);
+    co_return failure ? *failure : link.Distrust();
+  }
+}
+
+Task<absl::Status> remote_call_internal::AwaitStatus(Task<absl::StatusOr<Frame>> exchange) {
+  co_return (co_await exchange).status();
+}
+
+bool IsSound(const ExecInfo& info) {
+  if (!info.result) return true;
+  const ExecResult& result = *info.result;
+  return Within(result.outcome, Outcome::kExited, Outcome::kFailedToStart) &&
+         Within(result.start_failure, StartFailure::kNone, StartFailure::kNoResources) &&
+         Within(result.exit_code, 0, 255) && Within(result.signal, 0, NSIG);
+}
+
+bool IsSound(const ExecPage& page) { return AreSound(page.execs); }
+
+bool IsSound(const Output& output) {
+  return Within(output.stream, OutputStream::kStdout, OutputStream::kStderr) &&
+         output.dropped_bytes <= output.offset;
+}
+
+bool IsSound(const FileInfo& info) {
+  const auto is_path = [](const std::string& text) {
+    return text.size() < PATH_MAX && text.find('\0') == std::string::npos;
+  };
+  return Within(info.type, FileType::kRegular, FileType::kDevice) && info.mode <= 07777 &&
+         info.size <= INT64_MAX && is_path(info.name) && is_path(info.link_target);
+}
+
+bool IsSound(const DirectoryPage& page) {
+  return AreSound(page.entries) && std::ranges::none_of(page.entries, [](const FileInfo& entry) {
+           return entry.name == ".." || entry.name.find('/') != std::string::npos;
+         });
+}
+
+bool IsSound(const std::vector<FileChange>& changes) {
+  return std::ranges::all_of(changes, [](const FileChange& change) {
+    return Within(change.type, ChangeType::kCreated, ChangeType::kOverflow);
+  });
+}
+
+}  // namespace sandboxd

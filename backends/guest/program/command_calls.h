@@ -1,0 +1,67 @@
+#ifndef BACKENDS_GUEST_PROGRAM_COMMAND_CALLS_H_
+#define BACKENDS_GUEST_PROGRAM_COMMAND_CALLS_H_
+
+#include <chrono>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "backends/guest/program/cgroup_tree.h"
+#include "backends/guest/program/defaults.h"
+#include "backends/guest/program/execution.h"
+#include "backends/guest/program/reaper.h"
+#include "backends/guest/protocol/calls.h"
+#include "backends/guest/protocol/guest_config.h"
+#include "backends/guest/protocol/multiplexer.h"
+#include "backends/system/result.h"
+#include "base/async/task.h"
+#include "base/async/task_group.h"
+
+namespace sandboxd {
+
+// Serves the calls on commands, and bounds how many are kept and how much of their output.
+class CommandCalls {
+ public:
+  CommandCalls(const GuestConfig& config, const Defaults& defaults, Reaper& reaper);
+
+  Task<Result<ExecInfo>> Serve(StartCall call, CallStream& stream);
+  Task<Result<ExecInfo>> Serve(AttachCall call, CallStream& stream);
+  Task<Result<uint64_t>> Serve(WriteInputCall call);
+  Task<Result<>> Serve(ResizeCall call);
+  Task<Result<>> Serve(SignalCall call);
+  Task<Result<ExecInfo>> Serve(WaitCall call);
+  Task<Result<ExecPage>> Serve(ListExecsCall call);
+
+ private:
+  struct Finished {
+    uint64_t number = 0;
+    std::chrono::steady_clock::time_point time;
+  };
+
+  Result<std::shared_ptr<Execution>> Find(const std::string& id) const;
+  Result<std::shared_ptr<Execution>> StartOrJoin(Command command);
+  void OnFinished(const Execution& execution);
+  void ForgetOldest();
+  void KeepOutputWithinBudget();
+  Task<> Tidy();
+
+  const GuestConfig& config_;
+  const Defaults& defaults_;
+  Reaper& reaper_;
+  CgroupTrees cgroups_;
+  Execution::Shared shared_;
+
+  uint64_t started_ = 0;
+  std::map<uint64_t, std::shared_ptr<Execution>> by_number_;
+  std::map<std::string, uint64_t> numbers_;
+  std::list<Finished> finished_;  // Oldest first.
+
+  TaskGroup runs_;
+  TaskGroup tidying_;
+};
+
+}  // namespace sandboxd
+
+#endif  // BACKENDS_GUEST_PROGRAM_COMMAND_CALLS_H_

@@ -1,0 +1,62 @@
+#ifndef BACKENDS_GUEST_PROGRAM_GUEST_H_
+#define BACKENDS_GUEST_PROGRAM_GUEST_H_
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "backends/guest/program/command_calls.h"
+#include "backends/guest/program/defaults.h"
+#include "backends/guest/program/file_calls.h"
+#include "backends/guest/program/reaper.h"
+#include "backends/guest/protocol/calls.h"
+#include "backends/guest/protocol/guest_config.h"
+#include "backends/guest/protocol/multiplexer.h"
+#include "backends/system/result.h"
+#include "base/async/condition.h"
+#include "base/async/event_loop.h"
+#include "base/async/task.h"
+#include "base/async/task_group.h"
+
+namespace sandboxd {
+
+// Answers the daemon's dials, and hands each call to what serves it.
+class Guest {
+ public:
+  Guest(GuestConfig config, Reaper& reaper, std::unique_ptr<Pollable> listener);
+
+  // Returns once the backstop has passed.
+  Task<> Run();
+
+  Task<Result<GuestDescription>> Serve(DescribeCall call);
+  Task<Result<>> Serve(SetBackstopCall call);
+  Task<Result<Usage>> Serve(MeasureUsageCall call);
+
+ private:
+  Task<> Accept();
+  Task<> Admit(std::unique_ptr<Channel> channel);
+  Task<> Answer(std::unique_ptr<CallStream> stream, Frame open);
+  Task<Frame> Dispatch(CallStream& stream, Frame open);
+
+  GuestConfig config_;
+  std::string boot_id_;
+  std::unique_ptr<Pollable> listener_;
+  std::chrono::steady_clock::time_point backstop_;
+  Condition backstop_moved_;
+
+  // If the sandbox cannot be set up, every call reports why.
+  Result<Defaults> defaults_;
+  std::optional<CommandCalls> commands_;
+  std::optional<FileCalls> files_;
+
+  size_t unproven_dials_ = 0;
+  TaskGroup calls_;
+  TaskGroup connection_;
+  TaskGroup dials_;
+};
+
+}  // namespace sandboxd
+
+#endif  // BACKENDS_GUEST_PROGRAM_GUEST_H_

@@ -1,0 +1,45 @@
+#ifndef BACKENDS_GUEST_PROGRAM_OUTPUT_BUFFER_H_
+#define BACKENDS_GUEST_PROGRAM_OUTPUT_BUFFER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sandboxd {
+
+// The bytes [begin, end) of a stream. The bulk lies in mappings that a fork leaves out, so that
+// starting a command costs the same however much output is kept.
+class OutputBuffer {
+ public:
+  uint64_t begin() const { return begin_; }
+  uint64_t end() const { return end_; }
+
+  // If memory runs out, all bytes so far count as dropped.
+  void Append(std::string_view data);
+  void DropBefore(uint64_t offset);
+
+  // Up to `max_bytes` from `offset`, which lies in [begin, end].
+  std::string Copy(uint64_t offset, size_t max_bytes) const;
+
+ private:
+  struct Unmap {
+    void operator()(char* block) const;
+  };
+  using Block = std::unique_ptr<char, Unmap>;
+
+  Block TakeBlock();
+
+  uint64_t begin_ = 0;
+  uint64_t end_ = 0;
+  std::string small_;  // The whole stream, until that outgrows it.
+  uint64_t blocks_begin_ = 0;
+  std::vector<Block> blocks_;
+  Block spare_;
+};
+
+}  // namespace sandboxd
+
+#endif  // BACKENDS_GUEST_PROGRAM_OUTPUT_BUFFER_H_

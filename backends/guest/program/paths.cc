@@ -1,0 +1,157 @@
+#include "backends/guest/program/paths.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <climits>
+
+#include "backends/system/files.h"
+#include "backends/system/random.h"
+#include "base/text.h"
+
+namespace sandboxd {
+namespace {
+
+constexpr std::string_view kTemporaryPrefix = ".sandboxd-";
+constexpr size_t kTemporaryDigits = 16;
+
+FileType TypeOf(mode_t mode) {
+  if (S_ISREG(mode)) return FileType::kRegular;
+  if (S_ISDIR(mode)) return FileType::kDirectory;
+  if (S_ISLNK(mode)) return FileType::kSymlink;
+  if (S_ISFIFO(mode)) return FileType::kFifo;
+  return S_ISSOCK(mode) ? FileType::kSocket : FileType::kDevice;
+}
+
+std::chrono::system_clock::time_point TimeOf(const timespec& time) {
+  // What 64 bits of nanoseconds can hold: the years 1685 to 2255.
+  constexpr time_t kMaxSeconds = 9'000'000'000;
+  return std::chrono::system_clock::time_point(
+      std::chrono::seconds(std::clamp(time.tv_sec, -kMaxSeconds, kMaxSeconds)) +
+      std::chrono::nanoseconds(time.tv_nsec));
+}
+
+}  // namespace
+
+Result<UniqueFd> OpenPath(int directory, const std::string& path, int flags, Reach reach) {
+  open_how how = {};
+  how.flags = flags | O_CLOEXEC;
+  how.resolve = RESOLVE_NO_MAGICLINKS | (reach == Reach::kBeneath ? RESOLVE_BENEATH : 0);
+  // EAGAIN means that a rename or mount anywhere on the host raced with a ".." of the path.
+  constexpr int kMaxAttempts = 64;
+  for (int attempt = 1;; ++attempt) {
+    UniqueFd fd(static_cast<int>(syscall(SYS_openat2, directory, path.c_str(), &how, sizeof(how))));
+    if (fd.valid()) return fd;
+    if (errno != EAGAIN || attempt == kMaxAttempts) return SystemFailure("open", path);
+  }
+}
+
+Result<UniqueFd> OpenForReading(int directory, const std::string& path, int extra_flags) {
+  // Looking first keeps a FIFO's writer, or a device, from noticing.
+  ASSIGN_OR_RETURN(const UniqueFd found, OpenPath(directory, path, O_PATH | extra_flags));
+  struct stat status = {};
+  struct statfs file_system = {};
+  RETURN_IF_ERROR(Checked(fstat(found.get(), &status), "stat", path));
+  RETURN_IF_ERROR(RequireRegular(status.st_mode, path));
+  if ((status.st_mode & S_IROTH) == 0 && fstatfs(found.get(), &file_system) == 0 &&
+      file_system.f_type == PROC_SUPER_MAGIC) {
+    return SystemFailure(EACCES, "open", path);
+  }
+  UniqueFd file(open(PathOfFd(found.get()).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (!file.valid()) return SystemFailure("open", path);
+  return file;
+}
+
+Result<> RequireRegular(mode_t mode, const std::string& path) {
+  if (S_ISREG(mode)) return Ok();
+  if (S_ISDIR(mode)) return SystemFailure(EISDIR, "open", path);
+  return Failure{Reason::kNotARegularFile, Quoted(path) + " is not a regular file", EINVAL};
+}
+
+Result<UniqueFd> MakeDirectories(int directory, const std::string& path, Reach reach) {
+  const auto open = [&](const std::string& part) {
+    return OpenPath(directory, part, O_PATH | O_DIRECTORY, reach);
+  };
+  Result<UniqueFd> whole = open(path);
+  if (!whole.FailedWith(ENOENT)) return whole;
+
+  ASSIGN_OR_RETURN(UniqueFd above, open(path.starts_with('/') ? "/" : "."));
+  for (size_t end = 0; end != std::string::npos;) {
+    end = path.find('/', end + 1);
+    const std::string part = path.substr(0, end);
+    Result<UniqueFd> next = open(part);
+    if (next.FailedWith(ENOENT)) {
+      if (mkdirat(above.get(), SplitPath(part).name.c_str(), 0755) != 0 && errno != EEXIST) {
+        return SystemFailure("make the directory", part);
+      }
+      next = open(part);
+    }
+    ASSIGN_OR_RETURN(above, std::move(next));
+  }
+  return above;
+}
+
+PathParts SplitPath(std::string_view path) {
+  const size_t last = path.find_last_not_of('/');
+  if (last == std::string_view::npos) return {"/", "."};
+  path = path.substr(0, last + 1);
+  const size_t slash = path.rfind('/');
+  if (slash == std::string_view::npos) return {".", std::string(path)};
+  return {std::string(path.substr(0, std::max<size_t>(slash, 1))),
+          std::string(path.substr(slash + 1))};
+}
+
+Result<Entry> OpenEntry(const std::string& path) {
+  PathParts parts = SplitPath(path);
+  if (parts.name == "." || parts.name == "..") {
+    return Failure{Reason::kInvalidArgument,
+                   "the path " + Quoted(path) + " must end in the name of a file or directory"};
+  }
+  ASSIGN_OR_RETURN(UniqueFd parent, OpenPath(AT_FDCWD, parts.parent, O_PATH | O_DIRECTORY));
+  return Entry{std::move(parent), std::move(parts.name)};
+}
+
+Result<FileInfo> Describe(int directory, const std::string& name) {
+  struct stat status = {};
+  RETURN_IF_ERROR(
+      Checked(fstatat(directory, name.c_str(), &status, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW),
+              "stat", name));
+  return Describe(directory, name, status);
+}
+
+Result<FileInfo> Describe(int directory, const std::string& name, const struct stat& status) {
+  FileInfo info = {
+      .name = name,
+      .type = TypeOf(status.st_mode),
+      .size = static_cast<uint64_t>(status.st_size),
+      .mode = status.st_mode & ALLPERMS,
+      .uid = status.st_uid,
+      .gid = status.st_gid,
+      .modify_time = TimeOf(status.st_mtim),
+  };
+  if (info.type == FileType::kSymlink) {
+    std::string target(PATH_MAX, '\0');
+    const ssize_t length = readlinkat(directory, name.c_str(), target.data(), target.size());
+    RETURN_IF_ERROR(Checked(length, "read the link", name));
+    info.link_target = target.substr(0, length);
+  }
+  return info;
+}
+
+std::string TemporaryName() { return std::string(kTemporaryPrefix) + RandomHex(kTemporaryDigits); }
+
+bool IsTemporaryName(std::string_view name) {
+  return name.starts_with(kTemporaryPrefix) &&
+         name.size() == kTemporaryPrefix.size() + kTemporaryDigits &&
+         name.find_first_not_of("0123456789abcdef", kTemporaryPrefix.size()) ==
+             std::string_view::npos;
+}
+
+}  // namespace sandboxd

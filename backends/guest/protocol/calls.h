@@ -1,0 +1,211 @@
+// The calls that a daemon makes on a guest. Each struct is a request, with its number and the type
+// of its reply. They mean what the like-named methods of core's ports do. Running guests outlive
+// upgrades: numbers are never reused, and fields only appended.
+
+#ifndef BACKENDS_GUEST_PROTOCOL_CALLS_H_
+#define BACKENDS_GUEST_PROTOCOL_CALLS_H_
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "backends/guest/protocol/codec.h"        // IWYU pragma: export
+#include "backends/guest/protocol/wire_values.h"  // IWYU pragma: export
+
+namespace sandboxd {
+
+// Rises with each new call or field, so that a daemon can tell what an older guest would ignore.
+inline constexpr uint32_t kGuestProtocolVersion = 1;
+
+// A dial starts with this and the sandbox's key. Frames follow.
+inline constexpr std::string_view kDialMagic = "sandboxd guest 1";
+inline constexpr size_t kGuestKeyBytes = 64;
+
+struct GuestDescription {
+  uint32_t protocol_version = 0;
+  std::string boot_id;  // Random for each start of a guest.
+  std::string user;
+  std::string working_directory;
+};
+inline auto WireFields(GuestDescription& v) {
+  return std::tie(v.protocol_version, v.boot_id, v.user, v.working_directory);
+}
+
+// Fails if the guest could not set up the sandbox's user or directory.
+struct DescribeCall {
+  static constexpr uint8_t kNumber = 1;
+  using Reply = GuestDescription;
+};
+inline auto WireFields(DescribeCall& /*v*/) { return std::tie(); }
+
+// The guest ends the sandbox after `remaining`.
+struct SetBackstopCall {
+  static constexpr uint8_t kNumber = 2;
+  using Reply = Nothing;
+  std::chrono::nanoseconds remaining{0};
+};
+inline auto WireFields(SetBackstopCall& v) { return std::tie(v.remaining); }
+
+// From /proc, and without the disk.
+struct MeasureUsageCall {
+  static constexpr uint8_t kNumber = 3;
+  using Reply = Usage;
+};
+inline auto WireFields(MeasureUsageCall& /*v*/) { return std::tie(); }
+
+// If `attach`, goes on as AttachCall from the start.
+struct StartCall {
+  static constexpr uint8_t kNumber = 16;
+  using Reply = ExecInfo;
+  Command command;
+  bool attach = false;
+};
+inline auto WireFields(StartCall& v) { return std::tie(v.command, v.attach); }
+
+// Items from the guest: an ExecInfo, then Outputs.
+struct AttachCall {
+  static constexpr uint8_t kNumber = 17;
+  using Reply = ExecInfo;
+  std::string id;
+  OutputOffsets from;
+};
+inline auto WireFields(AttachCall& v) { return std::tie(v.id, v.from); }
+
+struct WriteInputCall {
+  static constexpr uint8_t kNumber = 18;
+  using Reply = uint64_t;
+  std::string id;
+  Input input;
+};
+inline auto WireFields(WriteInputCall& v) { return std::tie(v.id, v.input); }
+
+struct ResizeCall {
+  static constexpr uint8_t kNumber = 19;
+  using Reply = Nothing;
+  std::string id;
+  TerminalSize size;
+};
+inline auto WireFields(ResizeCall& v) { return std::tie(v.id, v.size); }
+
+struct SignalCall {
+  static constexpr uint8_t kNumber = 20;
+  using Reply = Nothing;
+  std::string id;
+  SignalOptions options;
+};
+inline auto WireFields(SignalCall& v) { return std::tie(v.id, v.options); }
+
+struct WaitCall {
+  static constexpr uint8_t kNumber = 21;
+  using Reply = ExecInfo;
+  std::string id;
+  std::optional<std::chrono::nanoseconds> timeout;
+};
+inline auto WireFields(WaitCall& v) { return std::tie(v.id, v.timeout); }
+
+struct ListExecsCall {
+  static constexpr uint8_t kNumber = 22;
+  using Reply = ExecPage;
+  ExecQuery query;
+};
+inline auto WireFields(ListExecsCall& v) { return std::tie(v.query); }
+
+// Items from the guest: a FileInfo, then bodies.
+struct ReadFileCall {
+  static constexpr uint8_t kNumber = 32;
+  using Reply = Nothing;
+  FileRef file;
+  ByteRange range;
+};
+inline auto WireFields(ReadFileCall& v) { return std::tie(v.file, v.range); }
+
+// Items to the guest: bodies.
+struct WriteFileCall {
+  static constexpr uint8_t kNumber = 33;
+  using Reply = FileInfo;
+  FileRef file;
+  std::optional<uint32_t> mode;
+};
+inline auto WireFields(WriteFileCall& v) { return std::tie(v.file, v.mode); }
+
+struct StatCall {
+  static constexpr uint8_t kNumber = 34;
+  using Reply = FileInfo;
+  FileRef file;
+  bool follow_links = false;
+};
+inline auto WireFields(StatCall& v) { return std::tie(v.file, v.follow_links); }
+
+struct ListDirectoryCall {
+  static constexpr uint8_t kNumber = 35;
+  using Reply = DirectoryPage;
+  FileRef file;
+  DirectoryQuery query;
+};
+inline auto WireFields(ListDirectoryCall& v) { return std::tie(v.file, v.query); }
+
+struct MakeDirectoryCall {
+  static constexpr uint8_t kNumber = 36;
+  using Reply = Nothing;
+  FileRef file;
+  MakeDirectoryOptions options;
+};
+inline auto WireFields(MakeDirectoryCall& v) { return std::tie(v.file, v.options); }
+
+struct MoveCall {
+  static constexpr uint8_t kNumber = 37;
+  using Reply = Nothing;
+  FileRef file;
+  MoveOptions options;
+};
+inline auto WireFields(MoveCall& v) { return std::tie(v.file, v.options); }
+
+struct RemoveCall {
+  static constexpr uint8_t kNumber = 38;
+  using Reply = Nothing;
+  FileRef file;
+  RemoveOptions options;
+};
+inline auto WireFields(RemoveCall& v) { return std::tie(v.file, v.options); }
+
+struct ChmodCall {
+  static constexpr uint8_t kNumber = 39;
+  using Reply = Nothing;
+  FileRef file;
+  uint32_t mode = 0;
+};
+inline auto WireFields(ChmodCall& v) { return std::tie(v.file, v.mode); }
+
+// Items from the guest: TreeEntries, and bodies after each regular file.
+struct ReadTreeCall {
+  static constexpr uint8_t kNumber = 40;
+  using Reply = Nothing;
+  FileRef file;
+  std::vector<std::string> exclude;
+};
+inline auto WireFields(ReadTreeCall& v) { return std::tie(v.file, v.exclude); }
+
+// Items to the guest: as from ReadTreeCall.
+struct WriteTreeCall {
+  static constexpr uint8_t kNumber = 41;
+  using Reply = TreeSummary;
+  FileRef file;
+};
+inline auto WireFields(WriteTreeCall& v) { return std::tie(v.file); }
+
+// Items from the guest: lists of FileChanges.
+struct WatchCall {
+  static constexpr uint8_t kNumber = 42;
+  using Reply = Nothing;
+  FileRef file;
+  bool recursive = false;
+};
+inline auto WireFields(WatchCall& v) { return std::tie(v.file, v.recursive); }
+
+}  // namespace sandboxd
+
+#endif  // BACKENDS_GUEST_PROTOCOL_CALLS_H_

@@ -1,0 +1,155 @@
+#include "backends/linux/host_probe.h"
+
+#include <sys/statvfs.h>
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "backends/guest/client/guest_sandbox.h"
+#include "backends/linux/id_mode.h"
+#include "backends/linux/id_ranges.h"
+#include "backends/linux/restrictions.h"
+#include "backends/system/files.h"
+#include "base/text.h"
+
+namespace sandboxd {
+namespace {
+
+BackendCheck Restriction(const Failure& failure) {
+  return ExplainRestriction(failure.message, [](const std::string& path) {
+    Result<std::string> text = ReadSmallFile(AT_FDCWD, path);
+    return text.ok() ? *std::move(text) : std::string();
+  });
+}
+
+Result<> TrySandbox(const SandboxMaker& maker, IdRange ids) {
+  const std::string id = "probe";
+  RETURN_IF_ERROR(maker.Destroy(id));
+  Resources limits = {.disk_bytes = uint64_t{8} << 20U};
+  if (const Cgroups* cgroups = maker.cgroups()) {
+    limits = {cgroups->limits_cpu() ? 0.01 : 0, uint64_t{64} << 20U, 16, limits.disk_bytes};
+  }
+  const Result<pid_t> made = maker.Make(id, limits, IdAllocator(ids).Take(id),
+                                        NewGuestConfig({}, std::chrono::minutes(1)));
+  Result<> destroyed = maker.Destroy(id);
+  RETURN_IF_ERROR(made);
+  return destroyed;
+}
+
+BackendCheck CheckCgroups(const Cgroups* cgroups, const std::string& why_not) {
+  constexpr const char* kRemedy =
+      "start sandboxd in a cgroup of its own that it may manage: a systemd unit with Delegate=yes, "
+      "or `systemd-run --user --scope -p Delegate=yes sandboxd` (as root without --user). Only "
+      "root "
+      "can have one on cgroup v1";
+  if (cgroups == nullptr) {
+    return {"cgroups", CheckStatus::kDegraded,
+            "none, so memory, processes and CPU are not limited: " + why_not, kRemedy};
+  }
+  const std::string version = cgroups->version() == CgroupVersion::kV1 ? "v1" : "v2";
+  if (cgroups->limits_cpu()) return {"cgroups", CheckStatus::kOk, version};
+  return {"cgroups", CheckStatus::kDegraded, version + ", but without the cpu controller",
+          "delegate it too, with `Delegate=cpu memory pids` in the unit or in user@.service"};
+}
+
+BackendCheck CheckDisk(SandboxMaker& maker, const std::string& why_no_images) {
+  if (maker.uses_disk_images()) return {"disk limits", CheckStatus::kOk, "ext4 images"};
+  const std::string detail = "a tmpfs, whose files count as memory";
+  if (maker.launcher().mode() != IdMode::kRoot) return {"disk limits", CheckStatus::kOk, detail};
+  return {"disk limits", CheckStatus::kDegraded, absl::StrCat(detail, ": ", why_no_images),
+          "install e2fsprogs, and give the daemon /dev/loop-control and the loop devices"};
+}
+
+std::optional<BackendCheck> CheckStateFolder(const std::filesystem::path& directory) {
+  std::error_code ignored;
+  const std::string path = std::filesystem::weakly_canonical(directory, ignored);
+  if (path.starts_with("/usr/")) {
+    return {{"state folder", CheckStatus::kFailed,
+             Quoted(path) + " lies beneath /usr, which sandboxes can see", "choose another"}};
+  }
+  struct statvfs disk = {};
+  if (statvfs(path.c_str(), &disk) == 0 && (disk.f_flag & ST_NOEXEC) != 0) {
+    return {{"state folder", CheckStatus::kDegraded,
+             Quoted(path) + " is mounted noexec, so sandboxes cannot run programs that they make",
+             "choose one on another file system"}};
+  }
+  return std::nullopt;
+}
+
+Capabilities CapabilitiesOf(SandboxMaker& maker) {
+  Capabilities capabilities = {Capability::kRealProcesses, Capability::kSurvivesRestart,
+                               Capability::kDiskLimit, Capability::kProtectedGuest,
+                               Capability::kNetworkIsolation};
+  if (maker.launcher().mode() != IdMode::kSingle) capabilities.insert(Capability::kMultipleUsers);
+  if (const Cgroups* cgroups = maker.cgroups()) {
+    capabilities.insert(
+        {Capability::kMemoryLimit, Capability::kProcessLimit, Capability::kOomDetection});
+    if (cgroups->limits_cpu()) capabilities.insert(Capability::kCpuLimit);
+  }
+  return capabilities;
+}
+
+// Tries all that the host seems to have, and then goes without disk images and without cgroups.
+Result<> SettleFeatures(const BackendContext& context, ProbedHost& host) {
+  SandboxMaker& maker = *host.maker;
+  std::string why_no_cgroups;
+  if (auto cgroups = Cgroups::Claim(context.instance_id); cgroups.ok()) {
+    maker.UseCgroups(*std::move(cgroups));
+  } else {
+    why_no_cgroups = cgroups.status().message;
+  }
+  std::string why_no_images;
+  if (auto program = FindSystemProgram("mkfs.ext4"); !program.ok()) {
+    why_no_images = program.status().message;
+  } else if (maker.launcher().mode() == IdMode::kRoot) {
+    maker.UseDiskImages(*std::move(program));
+  }
+  RETURN_IF_ERROR(maker.Prepare());
+
+  Result<> tried = TrySandbox(maker, host.ids);
+  if (!tried.ok() && maker.uses_disk_images()) {
+    why_no_images = tried.status().message;
+    maker.UseDiskImages("");
+    tried = TrySandbox(maker, host.ids);
+  }
+  if (!tried.ok() && maker.cgroups() != nullptr) {
+    why_no_cgroups = tried.status().message;
+    maker.UseCgroups(nullptr);
+    tried = TrySandbox(maker, host.ids);
+  }
+  RETURN_IF_ERROR(tried);
+  host.offer.checks.push_back(CheckCgroups(maker.cgroups(), why_no_cgroups));
+  host.offer.checks.push_back(CheckDisk(maker, why_no_images));
+  host.offer.capabilities = CapabilitiesOf(maker);
+  return Ok();
+}
+
+Result<> Probe(const BackendContext& context, std::optional<IdRange> configured_ids,
+               ProbedHost& host) {
+  ASSIGN_OR_RETURN(LauncherClient launcher, LauncherClient::Load());
+  host.maker = std::make_unique<SandboxMaker>(context.state_directory, std::move(launcher));
+  RETURN_IF_ERROR(host.maker->launcher().HoldNamespace());
+
+  std::vector<BackendCheck>& checks = host.offer.checks;
+  IdModeChoice choice = ChooseIdMode(host.maker->launcher(), configured_ids);
+  host.ids = choice.ids;
+  checks.push_back(std::move(choice.check));
+  std::error_code ignored;  // Preparing will fail on it too, and say more.
+  std::filesystem::create_directories(context.state_directory, ignored);
+  if (auto check = CheckStateFolder(context.state_directory)) checks.push_back(*std::move(check));
+  if (std::ranges::count(checks, CheckStatus::kFailed, &BackendCheck::status) > 0) return Ok();
+  return SettleFeatures(context, host);
+}
+
+}  // namespace
+
+ProbedHost ProbeHost(const BackendContext& context, std::optional<IdRange> configured_ids) {
+  ProbedHost host = {.offer = {.tier = IsolationTier::kContainer}};
+  const Result<> probed = Probe(context, configured_ids, host);
+  if (!probed.ok()) host.offer.checks.push_back(Restriction(probed.status()));
+  return host;
+}
+
+}  // namespace sandboxd

@@ -1,0 +1,26 @@
+#ifndef BACKENDS_LINUX_HOST_PROBE_H_
+#define BACKENDS_LINUX_HOST_PROBE_H_
+
+#include <memory>
+#include <optional>
+
+#include "backends/linux/launcher/plan.h"
+#include "backends/linux/sandbox_maker.h"
+#include "daemon/core/backend.h"
+#include "daemon/core/backend_factory.h"
+
+namespace sandboxd {
+
+struct ProbedHost {
+  BackendOffer offer;
+  // Null if not even the launcher can be run. If a check has failed, it can still destroy.
+  std::unique_ptr<SandboxMaker> maker;
+  IdRange ids;
+};
+
+// Finds what this host allows by really making a sandbox, with less each time that fails. Blocks.
+ProbedHost ProbeHost(const BackendContext& context, std::optional<IdRange> configured_ids);
+
+}  // namespace sandboxd
+
+#endif  // BACKENDS_LINUX_HOST_PROBE_H_

@@ -1,0 +1,114 @@
+#include "backends/linux/launcher/confine.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backends/linux/launcher/mounts.h"
+#include "backends/system/files.h"
+#include "backends/system/linux_calls.h"
+
+namespace sandboxd {
+namespace {
+
+// What the sandbox's root user keeps: enough to own files, switch users and install packages.
+constexpr uint64_t kRootCapabilities =
+    CapabilityBit(CAP_CHOWN) | CapabilityBit(CAP_DAC_OVERRIDE) | CapabilityBit(CAP_FOWNER) |
+    CapabilityBit(CAP_FSETID) | CapabilityBit(CAP_KILL) | CapabilityBit(CAP_SETGID) |
+    CapabilityBit(CAP_SETUID) | CapabilityBit(CAP_SETPCAP) | CapabilityBit(CAP_NET_BIND_SERVICE) |
+    CapabilityBit(CAP_SYS_CHROOT);
+
+Result<> NameHost() {
+  constexpr std::string_view kName = "sandbox";
+  RETURN_IF_ERROR(Checked(sethostname(kName.data(), kName.size()), "set the host name"));
+  return Checked(setdomainname("", 0), "clear the domain name");
+}
+
+Result<> RaiseLoopback() {
+  const UniqueFd control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  ifreq request = {};
+  std::strcpy(request.ifr_name, "lo");
+  request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
+  return Checked(ioctl(control.get(), SIOCSIFFLAGS, &request), "bring up the loopback");
+}
+
+Result<> HandOverCgroup(const CgroupPlan& cgroups) {
+  if (cgroups.version == CgroupVersion::kNone) return Ok();
+  ASSIGN_OR_RETURN(const UniqueFd commands, OpenAsOwnRoot(cgroups.commands));
+  return Checked(dup2(commands.get(), kGuestCgroupFd), "hand over", cgroups.commands);
+}
+
+// A limit of 1 also stops the dumps that the kernel would pipe to a program on the host.
+Result<> ForbidCoreDumps() {
+  rlimit limit = {};
+  getrlimit(RLIMIT_CORE, &limit);
+  limit.rlim_cur = limit.rlim_max = std::min<rlim_t>(limit.rlim_max, 1);
+  return Checked(setrlimit(RLIMIT_CORE, &limit), "forbid core dumps");
+}
+
+// The guest also keeps CAP_SYS_ADMIN, outside the bounding set, where no command can come by it.
+// The filter leaves it little use but cgroup namespaces, and the kernel lets no process renice or
+// pin one that holds a capability which it lacks.
+Result<> DropCapabilities(IdMode mode) {
+  const uint64_t bounding = mode == IdMode::kSingle ? 0 : kRootCapabilities;
+  const uint64_t guest_only = CapabilityBit(CAP_SYS_ADMIN);
+  const uint64_t held = bounding | guest_only;
+  RETURN_IF_ERROR(
+      Checked(SetCapabilities(held | CapabilityBit(CAP_SETPCAP), guest_only), "drop capabilities"));
+  RETURN_IF_ERROR(Checked(prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_SYS_ADMIN, 0, 0),
+                          "keep the guest's capability"));
+  for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; ++capability) {
+    if ((bounding & CapabilityBit(capability)) != 0) continue;
+    RETURN_IF_ERROR(Checked(prctl(PR_CAPBSET_DROP, capability), "drop a capability"));
+  }
+  RETURN_IF_ERROR(Checked(SetCapabilities(held, guest_only), "drop capabilities"));
+  return Checked(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+}
+
+Result<> InstallFilter(const std::string& encoded) {
+  std::vector<sock_filter> instructions(encoded.size() / sizeof(sock_filter));
+  std::memcpy(instructions.data(), encoded.data(), instructions.size() * sizeof(sock_filter));
+  const sock_fprog filter = {static_cast<uint16_t>(instructions.size()), instructions.data()};
+  return Checked(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), "install the seccomp filter");
+}
+
+Result<> ExecuteGuest(const CgroupPlan& cgroups) {
+  constexpr int kCloseOnExec = 1 << 2;  // CLOSE_RANGE_CLOEXEC
+  RETURN_IF_ERROR(
+      Checked(close_range(kGuestFirstTasksFd + cgroups.joined.size(), ~0U, kCloseOnExec),
+              "close the launcher's descriptors"));
+  std::string name = "sandboxd-guest";
+  const std::array<char*, 2> argv = {name.data(), nullptr};
+  return Checked(fexecve(kLauncherGuestProgramFd, argv.data(), &argv[1]), "execute the guest");
+}
+
+}  // namespace
+
+Result<> ConfineAndBecomeGuest(IdMode mode, const SandboxPlan& plan) {
+  RETURN_IF_ERROR(Checked(setsid(), "start a session"));
+  RETURN_IF_ERROR(NameHost());
+  RETURN_IF_ERROR(RaiseLoopback());
+  RETURN_IF_ERROR(MakeMountsPrivate());
+  RETURN_IF_ERROR(HandOverCgroup(plan.cgroups));
+  // Before the pivot: a new /proc may only be mounted while the host's is in sight.
+  RETURN_IF_ERROR(ApplyMounts(plan.mounts));
+  RETURN_IF_ERROR(PivotInto(plan.new_root));
+  RETURN_IF_ERROR(ForbidCoreDumps());
+  RETURN_IF_ERROR(DropCapabilities(mode));
+  RETURN_IF_ERROR(InstallFilter(plan.seccomp_filter));
+  return ExecuteGuest(plan.cgroups);
+}
+
+}  // namespace sandboxd

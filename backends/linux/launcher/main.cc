@@ -1,0 +1,53 @@
+// The launcher: does for the daemon what a process with threads cannot, which is to enter and make
+// user namespaces. plan.h says how it is driven. A failure is one line on stderr.
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <optional>
+#include <string>
+
+#include "backends/linux/launcher/measure.h"
+#include "backends/linux/launcher/plan.h"
+#include "backends/linux/launcher/start_sandbox.h"
+#include "backends/system/files.h"
+#include "backends/system/tree_walker.h"
+
+namespace sandboxd {
+namespace {
+
+Result<> HoldNamespace() {
+  RETURN_IF_ERROR(Checked(unshare(CLONE_NEWUSER), "make a user namespace"));
+  close(STDOUT_FILENO);
+  close(STDERR_FILENO);
+  RETURN_IF_ERROR(ReadAll(kLauncherHoldFd, "the daemon"));
+  return Ok();
+}
+
+Result<> Main() {
+  ASSIGN_OR_RETURN(const std::string encoded, ReadAll(STDIN_FILENO, "the plan"));
+  const std::optional<LauncherPlan> plan = Decode<LauncherPlan>(encoded);
+  if (!plan) return Failure{.message = "the launcher got no plan"};
+  if (plan->hold_namespace) return HoldNamespace();
+  if (plan->mode == IdMode::kSubordinate) {
+    RETURN_IF_ERROR(Checked(setns(kLauncherUserNamespaceFd, CLONE_NEWUSER),
+                            "enter the namespace of the subordinate ids"));
+  }
+  if (plan->sandbox) return StartSandbox(plan->mode, *plan->sandbox);
+  if (plan->measure) {
+    ASSIGN_OR_RETURN(const auto sizes, MeasureSandboxes(plan->mode, *plan->measure));
+    return WriteAll(STDOUT_FILENO, Encode(sizes), "the sizes");
+  }
+  return plan->remove_disk ? RemoveTree(AT_FDCWD, kDiskFolder) : Ok();
+}
+
+}  // namespace
+}  // namespace sandboxd
+
+int main() {
+  const sandboxd::Result<> result = sandboxd::Main();
+  if (result.ok()) return 0;
+  std::fprintf(stderr, "%s\n", result.status().message.c_str());
+  return 1;
+}

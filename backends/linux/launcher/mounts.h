@@ -1,0 +1,30 @@
+#ifndef BACKENDS_LINUX_LAUNCHER_MOUNTS_H_
+#define BACKENDS_LINUX_LAUNCHER_MOUNTS_H_
+
+#include <string>
+#include <vector>
+
+#include "backends/linux/launcher/plan.h"
+#include "backends/system/result.h"
+#include "base/unique_fd.h"
+
+namespace sandboxd {
+
+// Keeps this process's mounts from reaching, or being reached by, any other namespace.
+Result<> MakeMountsPrivate();
+
+Result<> ApplyMounts(const std::vector<MountStep>& steps);
+
+// Makes `new_root` the root, and lets go of the host's mounts.
+Result<> PivotInto(const std::string& new_root);
+
+// Opens `path` as a mount of its own, so that no ".." leads out of it.
+Result<UniqueFd> OpenAsOwnRoot(const std::string& path);
+
+// Moves this process into a new mount namespace, and there mounts the ext4 `image` on `target`.
+// The loop device is freed with the last namespace that has the mount.
+Result<> MountImagePrivately(const std::string& image, const std::string& target);
+
+}  // namespace sandboxd
+
+#endif  // BACKENDS_LINUX_LAUNCHER_MOUNTS_H_

@@ -1,0 +1,126 @@
+#include "backends/linux/launcher/start_sandbox.h"
+
+#include <grp.h>
+#include <linux/securebits.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <utility>
+
+#include "backends/linux/launcher/confine.h"
+#include "backends/linux/launcher/mounts.h"
+#include "backends/system/files.h"
+#include "backends/system/linux_calls.h"
+
+namespace sandboxd {
+namespace {
+
+// When the host runs out of memory, sandboxes go before the daemon.
+Result<> YieldToHostOnOom() {
+  const Result<> raised = WriteControlFile(AT_FDCWD, "/proc/self/oom_score_adj", "500");
+  return raised.FailedWith(EACCES) ? Ok() : raised;  // It is higher already.
+}
+
+Result<> PrepareDisk(IdMode mode, const SandboxPlan& plan) {
+  RETURN_IF_ERROR(Checked(mkdir(kDiskFolder, 0700), "make", kDiskFolder));
+  if (plan.mount_disk_image) RETURN_IF_ERROR(MountImagePrivately(kDiskImage, kDiskFolder));
+  if (mode == IdMode::kSingle) return Ok();
+  return Checked(chown(kDiskFolder, plan.ids.first, plan.ids.first), "chown", kDiskFolder);
+}
+
+// By group, so that the daemon's user stays the owner and can remove what the guest makes.
+Result<> Delegate(const std::string& path, gid_t group) {
+  struct stat status = {};
+  RETURN_IF_ERROR(Checked(stat(path.c_str(), &status), "stat", path));
+  RETURN_IF_ERROR(Checked(chown(path.c_str(), -1, group), "chown", path));
+  return Checked(chmod(path.c_str(), (status.st_mode & ALLPERMS) | S_IWGRP), "chmod", path);
+}
+
+// Becomes the sandbox's root, but keeps its capabilities until the clone. The kernel charges a user
+// namespace's inotify watches, processes and the like to its maker, which must not be host root.
+Result<> AdoptIds(const SandboxPlan& plan) {
+  const uint32_t id = plan.ids.first;
+  for (const std::string& path : plan.cgroups.delegated) RETURN_IF_ERROR(Delegate(path, id));
+  RETURN_IF_ERROR(Checked(prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP), "keep capabilities"));
+  RETURN_IF_ERROR(Checked(setgroups(0, nullptr), "drop the supplementary groups"));
+  RETURN_IF_ERROR(Checked(setresgid(id, id, id), "take the group id", std::to_string(id)));
+  RETURN_IF_ERROR(Checked(setresuid(id, id, id), "take the user id", std::to_string(id)));
+  // Or the child's id maps would belong to host root.
+  return Checked(prctl(PR_SET_DUMPABLE, 1), "become dumpable");
+}
+
+// On v2 it returns the cgroup to clone into.
+Result<UniqueFd> EnterCgroups(const CgroupPlan& cgroups) {
+  if (cgroups.version == CgroupVersion::kV2) {
+    return OpenAt(AT_FDCWD, cgroups.guest.at(0), O_RDONLY | O_DIRECTORY);
+  }
+  for (const std::string& path : cgroups.guest) {
+    RETURN_IF_ERROR(WriteControlFile(AT_FDCWD, path + "/tasks", "0"));
+  }
+  // Opened as the guest's user, since the kernel lets an opener move only its own processes.
+  int target = kGuestFirstTasksFd;
+  for (const std::string& path : cgroups.joined) {
+    ASSIGN_OR_RETURN(const UniqueFd tasks, OpenAt(AT_FDCWD, path + "/tasks", O_WRONLY));
+    RETURN_IF_ERROR(Checked(dup2(tasks.get(), target++), "hand over", path));
+  }
+  return UniqueFd();
+}
+
+Result<> MapIds(IdMode mode, const SandboxPlan& plan, const std::string& process) {
+  if (mode == IdMode::kSingle) return MapSingleId(process, kSandboxUserId, geteuid(), getegid());
+  const std::string map =
+      "0 " + std::to_string(plan.ids.first) + ' ' + std::to_string(plan.ids.count);
+  RETURN_IF_ERROR(WriteControlFile(AT_FDCWD, "/proc/" + process + "/uid_map", map));
+  return WriteControlFile(AT_FDCWD, "/proc/" + process + "/gid_map", map);
+}
+
+[[noreturn]] void RunFirstProcess(IdMode mode, const SandboxPlan& plan, Pipe mapped) {
+  mapped.write_end.Reset();
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  // Made while the parent writes the id maps, as it is the slowest of the namespaces.
+  Result<> result = Checked(unshare(CLONE_NEWNET), "make a network namespace");
+  char go = 0;
+  if (read(mapped.read_end.get(), &go, 1) != 1) _exit(1);
+  if (result.ok()) result = ConfineAndBecomeGuest(mode, plan);
+  std::fprintf(stderr, "%s\n", result.status().message.c_str());
+  _exit(1);
+}
+
+}  // namespace
+
+Result<> MapSingleId(const std::string& process, uint32_t inside, uid_t uid, gid_t gid) {
+  const std::string proc = "/proc/" + process;
+  const auto map = [&](uint32_t id) {
+    return std::to_string(inside) + ' ' + std::to_string(id) + " 1";
+  };
+  // The kernel refuses an unprivileged group map while setgroups is allowed.
+  RETURN_IF_ERROR(WriteControlFile(AT_FDCWD, proc + "/setgroups", "deny"));
+  RETURN_IF_ERROR(WriteControlFile(AT_FDCWD, proc + "/uid_map", map(uid)));
+  return WriteControlFile(AT_FDCWD, proc + "/gid_map", map(gid));
+}
+
+Result<> StartSandbox(IdMode mode, const SandboxPlan& plan) {
+  RETURN_IF_ERROR(YieldToHostOnOom());
+  RETURN_IF_ERROR(PrepareDisk(mode, plan));
+  if (mode != IdMode::kSingle) RETURN_IF_ERROR(AdoptIds(plan));
+  ASSIGN_OR_RETURN(const UniqueFd cgroup, EnterCgroups(plan.cgroups));
+
+  ASSIGN_OR_RETURN(Pipe mapped, MakePipe());
+  const pid_t first =
+      Clone(CLONE_PARENT | CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS,
+            cgroup.get());
+  RETURN_IF_ERROR(Checked(first, "make the sandbox's namespaces"));
+  if (first == 0) RunFirstProcess(mode, plan, std::move(mapped));
+
+  // Printed even if the rest fails, since the daemon has to reap it.
+  const std::string pid = std::to_string(first);
+  RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, pid, "the guest's pid"));
+  RETURN_IF_ERROR(MapIds(mode, plan, pid));
+  return WriteAll(mapped.write_end.get(), "!", "the go-ahead");
+}
+
+}  // namespace sandboxd

@@ -1,0 +1,56 @@
+#ifndef BACKENDS_LINUX_LAUNCHER_CLIENT_H_
+#define BACKENDS_LINUX_LAUNCHER_CLIENT_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <vector>
+
+#include "backends/linux/launcher/plan.h"
+#include "backends/local/helper_process.h"
+#include "backends/system/result.h"
+#include "base/unique_fd.h"
+
+namespace sandboxd {
+
+// Runs the launcher. Its calls block, and once it is set up any thread may make them.
+class LauncherClient {
+ public:
+  // A process in a new user namespace with no id maps yet. It ends with this object.
+  struct HeldNamespace {
+    HelperProcess process;
+    UniqueFd hold;
+  };
+
+  static Result<LauncherClient> Load();
+
+  IdMode mode() const { return mode_; }
+  // kSubordinate comes with its user namespace.
+  void SetMode(IdMode mode, UniqueFd user_namespace = UniqueFd());
+
+  Result<HeldNamespace> HoldNamespace() const;
+
+  // `folder` is the sandbox's, and `descriptors` are the guest's.
+  Result<HelperProcess> StartSandbox(SandboxPlan plan, int folder,
+                                     std::map<int, int> descriptors) const;
+
+  // Succeeds if there is none.
+  Result<> RemoveDisk(const std::filesystem::path& folder) const;
+
+  Result<std::vector<uint64_t>> Measure(std::vector<MeasuredSandbox> sandboxes) const;
+
+ private:
+  LauncherClient(UniqueFd launcher_program, UniqueFd guest_program);
+
+  HelperProcess::Options OptionsFor(LauncherPlan plan, int directory = -1,
+                                    std::map<int, int> descriptors = {}) const;
+
+  UniqueFd launcher_program_;
+  UniqueFd guest_program_;
+  IdMode mode_ = IdMode::kSingle;
+  UniqueFd user_namespace_;
+};
+
+}  // namespace sandboxd
+
+#endif  // BACKENDS_LINUX_LAUNCHER_CLIENT_H_

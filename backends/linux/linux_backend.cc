@@ -1,0 +1,155 @@
+#include "backends/linux/linux_backend.h"
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "backends/guest/client/guest_sandbox.h"
+#include "backends/linux/disk_guard.h"
+#include "backends/linux/host_probe.h"
+#include "backends/linux/id_mode.h"
+#include "backends/linux/id_ranges.h"
+#include "backends/linux/sandbox_maker.h"
+#include "backends/system/status.h"
+#include "base/async/worker_pool.h"
+
+namespace sandboxd {
+namespace {
+
+struct LinuxOptions {
+  uint64_t min_free_space = uint64_t{512} << 20U;
+  std::optional<IdRange> ids;
+};
+
+int Cores() { return static_cast<int>(std::clamp(std::thread::hardware_concurrency(), 2U, 32U)); }
+
+class LinuxBackend : public Backend {
+ public:
+  LinuxBackend(BackendContext context, LinuxOptions options)
+      : context_(std::move(context)),
+        options_(options),
+        disk_guard_(context_.state_directory, options.min_free_space,
+                    [this](std::vector<std::string> ids) {
+                      return guard_worker_.Run(
+                          [this, ids = std::move(ids)] { return maker_->MeasureDisks(ids); });
+                    }) {}
+
+  Task<BackendOffer> Probe() override {
+    ProbedHost host = co_await creators_.Run([this] { return ProbeHost(context_, options_.ids); });
+    maker_ = std::move(host.maker);
+    ids_ = IdAllocator(host.ids);
+    co_return host.offer;
+  }
+
+  Task<absl::StatusOr<std::unique_ptr<Sandbox>>> Create(
+      std::string id, SandboxSpec spec, std::chrono::nanoseconds backstop) override {
+    CO_RETURN_IF_ERROR(disk_guard_.CheckRoom());
+    const GuestConfig config = NewGuestConfig(spec, backstop);
+    const auto make = [this, id, limits = spec.resources, ids = ids_.Take(id), config] {
+      return maker_->Make(id, limits, ids, config);
+    };
+    CO_ASSIGN_OR_RETURN(const pid_t guest, BackendStatusOr(co_await creators_.Run(make)));
+    co_return co_await MeetGuest(OpenBox(id, spec), config.key, std::to_string(guest));
+  }
+
+  Task<absl::StatusOr<std::unique_ptr<Sandbox>>> Attach(std::string id, SandboxSpec spec,
+                                                        Placement placement) override {
+    CO_RETURN_IF_ERROR(RequireMaker());
+    if (const std::optional<uint32_t> first = maker_->FirstIdOf(id)) ids_.Retake(id, *first);
+    co_return RejoinGuest(OpenBox(id, spec), std::move(placement));
+  }
+
+  Task<absl::Status> Destroy(std::string id) override {
+    CO_RETURN_IF_ERROR(RequireMaker());
+    CO_RETURN_IF_ERROR(
+        BackendStatus(co_await destroyers_.Run([this, id] { return maker_->Destroy(id); })));
+    ids_.Return(id);
+    disk_guard_.Remove(id);
+    co_return absl::OkStatus();
+  }
+
+  Task<absl::StatusOr<std::vector<std::string>>> List() override {
+    return destroyers_.Run(
+        [this] { return BackendStatusOr(SandboxFolder::List(context_.state_directory)); });
+  }
+
+ private:
+  class LinuxBox : public Box {
+   public:
+    LinuxBox(LinuxBackend& backend, std::string id, bool disk_is_limited)
+        : backend_(backend), id_(std::move(id)), disk_is_limited_(disk_is_limited) {}
+
+    Task<absl::StatusOr<std::unique_ptr<Channel>>> Dial() override {
+      co_return SandboxFolder(backend_.context_.state_directory, id_).Dial();
+    }
+
+    Task<absl::StatusOr<Usage>> MeasureUsage(Usage reported) override {
+      return backend_.measurers_.Run(
+          [maker = backend_.maker_.get(), id = id_, limited = disk_is_limited_, reported] {
+            return BackendStatusOr(maker->MeasureUsage(id, limited, reported));
+          });
+    }
+
+    Task<Ending> AwaitEviction() override { return backend_.disk_guard_.AwaitEviction(id_); }
+
+   private:
+    LinuxBackend& backend_;
+    std::string id_;
+    bool disk_is_limited_;
+  };
+
+  std::unique_ptr<Box> OpenBox(const std::string& id, const SandboxSpec& spec) {
+    disk_guard_.Add(id);
+    return std::make_unique<LinuxBox>(*this, id, spec.resources.disk_bytes != 0);
+  }
+
+  absl::Status RequireMaker() const {
+    if (maker_) return absl::OkStatus();
+    return Error(Reason::kBackendUnavailable, "the linux backend cannot run its launcher here");
+  }
+
+  BackendContext context_;
+  LinuxOptions options_;
+  std::unique_ptr<SandboxMaker> maker_;
+  IdAllocator ids_{IdRange()};
+  // Apart, so that removing or measuring a huge tree holds up nothing else. Destroying mostly waits
+  // for the kernel.
+  WorkerPool creators_{Cores()};
+  WorkerPool destroyers_{2 * Cores()};
+  WorkerPool measurers_{2};
+  WorkerPool guard_worker_{1};
+  DiskGuard disk_guard_;
+};
+
+absl::StatusOr<LinuxOptions> ReadOptions(Settings& settings) {
+  constexpr int64_t kIdLimit = UINT32_MAX;
+  LinuxOptions options;
+  ASSIGN_OR_RETURN(options.min_free_space,
+                   settings.GetSize("min_free_space", options.min_free_space));
+  ASSIGN_OR_RETURN(const int64_t first, settings.GetInteger("first_id", kDefaultRootIds.first,
+                                                            kIdsPerSandbox, kIdLimit));
+  ASSIGN_OR_RETURN(const int64_t count, settings.GetInteger("id_count", kDefaultRootIds.count,
+                                                            kIdsPerSandbox, kIdLimit));
+  if (first + count > kIdLimit) {
+    return settings.Invalid("first_id", "plus id_count must be below 4294967296");
+  }
+  if (first != kDefaultRootIds.first || count != kDefaultRootIds.count) {
+    options.ids = {static_cast<uint32_t>(first), static_cast<uint32_t>(count)};
+  }
+  return options;
+}
+
+}  // namespace
+
+BackendFactory LinuxBackendFactory() {
+  return {.name = "linux", .configure = [](Settings& settings) -> absl::StatusOr<BackendMaker> {
+            ASSIGN_OR_RETURN(const LinuxOptions options, ReadOptions(settings));
+            return [options](const BackendContext& context) {
+              return std::make_unique<LinuxBackend>(context, options);
+            };
+          }};
+}
+
+}  // namespace sandboxd

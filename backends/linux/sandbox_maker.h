@@ -1,0 +1,71 @@
+#ifndef BACKENDS_LINUX_SANDBOX_MAKER_H_
+#define BACKENDS_LINUX_SANDBOX_MAKER_H_
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "backends/guest/protocol/guest_config.h"
+#include "backends/linux/cgroups.h"
+#include "backends/linux/launcher/plan.h"
+#include "backends/linux/launcher_client.h"
+#include "backends/linux/root_template.h"
+#include "backends/local/sandbox_folder.h"
+#include "backends/system/result.h"
+#include "daemon/core/sandbox_values.h"
+
+namespace sandboxd {
+
+// The blocking work on sandboxes. Once it is set up, any thread may call its const methods.
+class SandboxMaker {
+ public:
+  SandboxMaker(std::filesystem::path directory, LauncherClient launcher);
+
+  LauncherClient& launcher() { return launcher_; }
+  const Cgroups* cgroups() const { return cgroups_.get(); }
+  bool uses_disk_images() const { return !make_ext4_.empty(); }
+
+  // Null for no cgroups.
+  void UseCgroups(std::unique_ptr<Cgroups> cgroups) { cgroups_ = std::move(cgroups); }
+  // The path of mkfs.ext4, or "" to keep limited disks in memory.
+  void UseDiskImages(std::string make_ext4) { make_ext4_ = std::move(make_ext4); }
+  // Makes a root template and the filters, and removes the templates that are no longer used.
+  Result<> Prepare();
+
+  // Returns the pid of the guest, which is ready for a dial.
+  Result<pid_t> Make(const std::string& id, const Resources& limits, IdRange ids,
+                     GuestConfig config) const;
+  Result<> Destroy(const std::string& id) const;
+
+  // Where the sandbox's ids start, as Make was given them.
+  std::optional<uint32_t> FirstIdOf(const std::string& id) const;
+
+  // The space that each takes on the host.
+  Result<std::vector<uint64_t>> MeasureDisks(const std::vector<std::string>& ids) const;
+  Result<Usage> MeasureUsage(const std::string& id, bool disk_is_limited, Usage reported) const;
+
+ private:
+  SandboxFolder FolderOf(const std::string& id) const { return {directory_, id}; }
+  Result<> MakeDiskImage(int folder, uint64_t bytes) const;
+  Result<SandboxPlan> Plan(const std::string& id, const Resources& limits, IdRange ids) const;
+  pid_t GuestOf(const std::string& id) const;
+
+  std::filesystem::path directory_;
+  LauncherClient launcher_;
+  std::unique_ptr<Cgroups> cgroups_;
+  std::string make_ext4_;
+  std::string root_name_;
+  RootTemplate root_;
+  std::string filter_;
+  std::string filter_with_clone3_;
+};
+
+}  // namespace sandboxd
+
+#endif  // BACKENDS_LINUX_SANDBOX_MAKER_H_

@@ -1,0 +1,38 @@
+#ifndef BACKENDS_LOCAL_GUEST_START_H_
+#define BACKENDS_LOCAL_GUEST_START_H_
+
+#include <sys/types.h>
+
+#include <map>
+
+#include "backends/guest/protocol/guest_config.h"
+#include "backends/local/helper_process.h"
+#include "backends/local/sandbox_folder.h"
+#include "backends/system/result.h"
+
+namespace sandboxd {
+
+// The descriptors that a local guest starts with, and the order that keeps a crash from leaving
+// one unrecorded.
+class GuestStart {
+ public:
+  static Result<GuestStart> Prepare(const SandboxFolder& folder);
+
+  // For HelperProcess::Options.
+  std::map<int, int> descriptors() const;
+
+  // Records the guest, which is our child, lets it go on, and waits until it is ready. `starter` is
+  // the process whose stderr it has.
+  Result<> Complete(pid_t guest, const GuestConfig& config, HelperProcess& starter);
+
+ private:
+  GuestStart(SandboxFolder folder, UniqueFd listener, SocketPair config);
+
+  SandboxFolder folder_;
+  UniqueFd listener_;
+  SocketPair config_;
+};
+
+}  // namespace sandboxd
+
+#endif  // BACKENDS_LOCAL_GUEST_START_H_

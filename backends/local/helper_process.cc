@@ -1,0 +1,178 @@
+#include "backends/local/helper_process.h"
+
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <utility>
+
+#include "backends/system/files.h"
+#include "base/text.h"
+
+namespace sandboxd {
+namespace {
+
+// Long enough to remove a tree of millions of files.
+constexpr timeval kPatience = {.tv_sec = 600};
+
+class SpawnRecipe {
+ public:
+  SpawnRecipe() {
+    posix_spawn_file_actions_init(&actions_);
+    posix_spawnattr_init(&attributes_);
+    sigset_t signals;
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(&attributes_, &signals);
+    sigfillset(&signals);
+    posix_spawnattr_setsigdefault(&attributes_, &signals);
+    posix_spawnattr_setflags(&attributes_,
+                             POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSID);
+  }
+  SpawnRecipe(const SpawnRecipe&) = delete;
+  SpawnRecipe& operator=(const SpawnRecipe&) = delete;
+  ~SpawnRecipe() {
+    posix_spawnattr_destroy(&attributes_);
+    posix_spawn_file_actions_destroy(&actions_);
+  }
+
+  void Enter(int directory) {
+    Note(directory < 0 ? posix_spawn_file_actions_addchdir_np(&actions_, "/")
+                       : posix_spawn_file_actions_addfchdir_np(&actions_, directory));
+  }
+
+  // Each goes by way of a number that is neither a source nor a target, so that none is
+  // overwritten before it is used.
+  void Arrange(const std::map<int, int>& descriptors) {
+    const int end = descriptors.rbegin()->first + 1;
+    std::map<int, int> parked;
+    int spare = end;
+    for (const auto& [target, source] : descriptors) {
+      while (std::ranges::any_of(descriptors, [&](auto pair) { return pair.second == spare; })) {
+        ++spare;
+      }
+      Note(posix_spawn_file_actions_adddup2(&actions_, source, spare));
+      parked[target] = spare++;
+    }
+    for (int target = 0; target < end; ++target) {
+      Note(parked.contains(target)
+               ? posix_spawn_file_actions_adddup2(&actions_, parked[target], target)
+               : posix_spawn_file_actions_addopen(&actions_, target, "/dev/null", O_RDWR, 0));
+    }
+    Note(posix_spawn_file_actions_addclosefrom_np(&actions_, end));
+  }
+
+  Result<pid_t> Spawn(const std::string& path, std::vector<std::string> argv) {
+    std::vector<char*> arguments(argv.size() + 1);
+    std::ranges::transform(argv, arguments.begin(), [](std::string& text) { return text.data(); });
+    std::array<char*, 1> no_environment = {nullptr};
+    pid_t pid = 0;
+    if (error_ == 0) {
+      Note(posix_spawn(&pid, path.c_str(), &actions_, &attributes_, arguments.data(),
+                       no_environment.data()));
+    }
+    if (error_ != 0) return SystemFailure(error_, "start", argv[0]);
+    return pid;
+  }
+
+ private:
+  void Note(int error) { error_ = error_ != 0 ? error_ : error; }
+
+  posix_spawn_file_actions_t actions_ = {};
+  posix_spawnattr_t attributes_ = {};
+  int error_ = 0;
+};
+
+}  // namespace
+
+Result<SocketPair> MakeSocketPair() {
+  std::array<int, 2> ends{};
+  RETURN_IF_ERROR(Checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
+                          "make a socket pair"));
+  SocketPair pair = {UniqueFd(ends[0]), UniqueFd(ends[1])};
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
+    RETURN_IF_ERROR(Checked(setsockopt(ends[0], SOL_SOCKET, option, &kPatience, sizeof(kPatience)),
+                            "set a socket's timeout"));
+  }
+  return pair;
+}
+
+Result<HelperProcess> HelperProcess::Start(const Options& options) {
+  ASSIGN_OR_RETURN(SocketPair input, MakeSocketPair());
+  ASSIGN_OR_RETURN(SocketPair output, MakeSocketPair());
+  ASSIGN_OR_RETURN(SocketPair errors, MakeSocketPair());
+  std::map<int, int> descriptors = options.descriptors;
+  descriptors.insert({{STDIN_FILENO, input.theirs.get()},
+                      {STDOUT_FILENO, output.theirs.get()},
+                      {STDERR_FILENO, errors.theirs.get()}});
+  std::string path = options.argv[0];
+  if (options.program >= 0) {
+    const int last = descriptors.rbegin()->first + 1;
+    descriptors[last] = options.program;
+    path = PathOfFd(last);
+  }
+  SpawnRecipe recipe;
+  recipe.Enter(options.directory);
+  recipe.Arrange(descriptors);
+  ASSIGN_OR_RETURN(const pid_t pid, recipe.Spawn(path, options.argv));
+
+  HelperProcess process(options.argv[0], pid, std::move(output.ours), std::move(errors.ours));
+  input.theirs.Reset();
+  RETURN_IF_ERROR(WriteAll(input.ours.get(), options.input, process.name_));
+  // Not left to close(): another thread's child may have a copy for a moment.
+  shutdown(input.ours.get(), SHUT_WR);
+  return process;
+}
+
+Result<std::string> HelperProcess::Run(const Options& options) {
+  ASSIGN_OR_RETURN(HelperProcess process, Start(options));
+  ASSIGN_OR_RETURN(std::string output, process.ReadOutput());
+  RETURN_IF_ERROR(process.Wait());
+  return output;
+}
+
+HelperProcess::HelperProcess(std::string name, pid_t pid, UniqueFd output, UniqueFd errors)
+    : name_(std::move(name)), pid_(pid), output_(std::move(output)), errors_(std::move(errors)) {}
+
+HelperProcess::HelperProcess(HelperProcess&& other) noexcept
+    : HelperProcess(std::move(other.name_), std::exchange(other.pid_, 0), std::move(other.output_),
+                    std::move(other.errors_)) {}
+
+HelperProcess::~HelperProcess() {
+  if (pid_ == 0) return;
+  kill(pid_, SIGKILL);
+  TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
+}
+
+Result<std::string> HelperProcess::ReadOutput() { return ReadAll(output_.get(), name_); }
+
+Result<> HelperProcess::ExpectNoComplaint() {
+  ASSIGN_OR_RETURN(std::string complaint, ReadAll(errors_.get(), name_));
+  if (complaint.empty()) return Ok();
+  complaint.erase(std::min<size_t>(complaint.find_last_not_of('\n') + 1, 1024));
+  return Failure{Reason::kBackendFailed, Printable(complaint)};
+}
+
+Result<> HelperProcess::Wait() {
+  int status = 0;
+  const pid_t pid = std::exchange(pid_, 0);
+  RETURN_IF_ERROR(Checked(TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)), "wait for", name_));
+  if (status == 0) return Ok();
+  RETURN_IF_ERROR(ExpectNoComplaint());
+  return Failure{Reason::kBackendFailed,
+                 name_ + " failed with wait status " + std::to_string(status)};
+}
+
+Result<std::string> FindSystemProgram(const std::string& name) {
+  for (const char* folder :
+       {"/usr/local/sbin/", "/usr/local/bin/", "/usr/sbin/", "/usr/bin/", "/sbin/", "/bin/"}) {
+    if (access((folder + name).c_str(), X_OK) == 0) return folder + name;
+  }
+  return Failure{Reason::kBackendFailed, name + " is not installed"};
+}
+
+}  // namespace sandboxd

@@ -1,0 +1,69 @@
+#ifndef BACKENDS_LOCAL_HELPER_PROCESS_H_
+#define BACKENDS_LOCAL_HELPER_PROCESS_H_
+
+#include <sys/types.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "backends/system/result.h"
+#include "base/unique_fd.h"
+
+namespace sandboxd {
+
+// A connected pair of blocking sockets. Waits on `ours` are bounded.
+struct SocketPair {
+  UniqueFd ours;
+  UniqueFd theirs;
+};
+Result<SocketPair> MakeSocketPair();
+
+// A program that the daemon starts, in a session of its own, with no environment, default signal
+// handling, and no descriptor but those given. Its calls block, for a bounded time.
+class HelperProcess {
+ public:
+  struct Options {
+    std::vector<std::string> argv;
+    int program = -1;                // Executed in place of the path argv[0].
+    int directory = -1;              // Its working directory, "/" otherwise.
+    std::map<int, int> descriptors;  // From its number, 3 or more, to ours. Gaps are /dev/null.
+    std::string input;
+  };
+
+  static Result<HelperProcess> Start(const Options& options);
+  // Runs one to its end, and returns its stdout.
+  static Result<std::string> Run(const Options& options);
+
+  HelperProcess(HelperProcess&& other) noexcept;
+  HelperProcess& operator=(HelperProcess&&) = delete;
+  // Kills and reaps it, unless it was waited for or released.
+  ~HelperProcess();
+
+  pid_t pid() const { return pid_; }
+
+  // Each returns once the process and its children have closed that stream.
+  Result<std::string> ReadOutput();
+  // Fails with the text of its stderr, if there is any.
+  Result<> ExpectNoComplaint();
+
+  // Call it once its stdout has ended. Fails unless it exits with 0.
+  Result<> Wait();
+  // Leaves it running.
+  void Release() { pid_ = 0; }
+
+ private:
+  HelperProcess(std::string name, pid_t pid, UniqueFd output, UniqueFd errors);
+
+  std::string name_;
+  pid_t pid_;
+  UniqueFd output_;
+  UniqueFd errors_;
+};
+
+// The path of `name` in the system's program folders. The daemon's PATH is not trusted with this.
+Result<std::string> FindSystemProgram(const std::string& name);
+
+}  // namespace sandboxd
+
+#endif  // BACKENDS_LOCAL_HELPER_PROCESS_H_

@@ -1,0 +1,162 @@
+#include "backends/local/sandbox_folder.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "backends/guest/protocol/socket_channel.h"
+#include "backends/system/files.h"
+#include "backends/system/kernel_text.h"
+#include "backends/system/linux_calls.h"
+#include "backends/system/process_table.h"
+#include "backends/system/status.h"
+#include "backends/system/tree_walker.h"
+#include "base/text.h"
+
+namespace sandboxd {
+namespace {
+
+constexpr const char* kSandboxes = "sandboxes";
+// Lines of "KEY VALUE". It sorts after the folder's other names, and so is removed last.
+constexpr const char* kRecord = "~record";
+constexpr std::string_view kRecordVersion = "1";
+
+// Calls bind or connect. It goes through the open folder, whose path may be too long for a socket.
+Result<UniqueFd> OpenSocket(const std::filesystem::path& folder, decltype(connect)* call,
+                            std::string_view action) {
+  ASSIGN_OR_RETURN(const UniqueFd directory, OpenAt(AT_FDCWD, folder, O_PATH | O_DIRECTORY));
+  sockaddr_un address = {.sun_family = AF_UNIX};
+  (PathOfFd(directory.get()) + "/guest.sock").copy(address.sun_path, sizeof(address.sun_path) - 1);
+  UniqueFd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!fd.valid() || call(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) != 0) {
+    return SystemFailure(action, folder.native());
+  }
+  return fd;
+}
+
+// A pid, when it started, and in which boot. Empty if there is no such process.
+std::string IdentityOf(pid_t pid) {
+  static const auto* const kBootId = [] {
+    const Result<std::string> id = ReadSmallFile(AT_FDCWD, "/proc/sys/kernel/random/boot_id");
+    return new std::string(id.ok() ? id->substr(0, id->find('\n')) : "unknown");
+  }();
+  const std::optional<ProcessStatus> status = ReadProcessStatus(pid);
+  if (!status) return "";
+  return std::to_string(pid) + ' ' + std::to_string(status->start_tick) + ' ' + *kBootId;
+}
+
+}  // namespace
+
+SandboxFolder::SandboxFolder(const std::filesystem::path& backend_directory, const std::string& id)
+    : path_(backend_directory / kSandboxes / id) {}
+
+Result<std::vector<std::string>> SandboxFolder::List(
+    const std::filesystem::path& backend_directory) {
+  const std::filesystem::path path = backend_directory / kSandboxes;
+  const Result<UniqueFd> directory = OpenAt(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
+  if (directory.FailedWith(ENOENT)) return std::vector<std::string>();
+  RETURN_IF_ERROR(directory);
+  return ListNames(directory->get(), path.native());
+}
+
+Result<UniqueFd> SandboxFolder::Make(const SandboxRecord& record) const {
+  std::error_code error;
+  std::filesystem::create_directories(path_, error);
+  if (error) return SystemFailure(error.value(), "make the folder", path_.native());
+  std::string lines = "version " + std::string(kRecordVersion) + '\n';
+  for (const auto& [key, value] : record) absl::StrAppend(&lines, key, " ", value, "\n");
+  RETURN_IF_ERROR(Append(lines));
+  return OpenAt(AT_FDCWD, path_, O_RDONLY | O_DIRECTORY);
+}
+
+Result<> SandboxFolder::Append(std::string_view lines) const {
+  const std::filesystem::path path = path_ / kRecord;
+  ASSIGN_OR_RETURN(const UniqueFd file,
+                   OpenAt(AT_FDCWD, path, O_WRONLY | O_CREAT | O_APPEND, 0600));
+  return WriteAll(file.get(), lines, path.native());
+}
+
+Result<SandboxRecord> SandboxFolder::ReadRecord() const {
+  const Result<std::string> text = ReadSmallFile(AT_FDCWD, path_ / kRecord);
+  if (text.FailedWith(ENOENT)) return SandboxRecord();
+  RETURN_IF_ERROR(text);
+  SandboxRecord record;
+  std::vector<std::string_view> lines = Fields(*text, '\n');
+  lines.pop_back();  // Empty, or cut short by a crash.
+  for (const std::string_view line : lines) {
+    const size_t space = line.find(' ');
+    record.emplace(line.substr(0, space), line.substr(space + 1));
+  }
+  const auto version = record.find("version");
+  if (version != record.end() && version->second != kRecordVersion) {
+    return Failure{Reason::kBackendFailed, Quoted(path_.native()) + " is from a newer sandboxd"};
+  }
+  return record;
+}
+
+Result<> SandboxFolder::Remove() const {
+  const Result<UniqueFd> parent = OpenAt(AT_FDCWD, path_.parent_path(), O_PATH | O_DIRECTORY);
+  if (parent.FailedWith(ENOENT)) return Ok();
+  RETURN_IF_ERROR(parent);
+  return RemoveTree(parent->get(), path_.filename());
+}
+
+Result<UniqueFd> SandboxFolder::Listen() const {
+  ASSIGN_OR_RETURN(UniqueFd listener, OpenSocket(path_, &bind, "make the guest's socket in"));
+  RETURN_IF_ERROR(Checked(listen(listener.get(), 8), "listen in", path_.native()));
+  return listener;
+}
+
+absl::StatusOr<std::unique_ptr<Channel>> SandboxFolder::Dial() const {
+  Result<UniqueFd> socket = OpenSocket(path_, &connect, "connect to the guest in");
+  if (socket.FailedWith(ECONNREFUSED) || socket.FailedWith(ENOENT)) {
+    return Error(Reason::kSandboxEnded, socket.status().message);
+  }
+  if (!socket.ok()) return BackendStatus(socket.status());
+  return BackendStatusOr(MakeSocketChannel(*std::move(socket)));
+}
+
+Result<> SandboxFolder::RecordGuest(pid_t pid) const {
+  const std::string identity = IdentityOf(pid);
+  if (identity.empty()) return Failure{Reason::kBackendFailed, "/proc does not show the guest"};
+  return Append("guest " + identity + '\n');
+}
+
+Result<std::optional<GuestProcess>> SandboxFolder::FindGuest(const SandboxRecord& record) {
+  const auto line = record.find("guest");
+  if (line == record.end()) return std::nullopt;
+  const auto pid = static_cast<pid_t>(ParseNumber(Fields(line->second, ' ')[0]).value_or(0));
+  // Opened before the comparison, so that it names the process that was compared.
+  UniqueFd handle(OpenPidFd(pid));
+  if (!handle.valid()) {
+    // The last two are for a number that is now a thread's.
+    if (errno == ESRCH || errno == EINVAL || errno == ENOENT) return std::nullopt;
+    return SystemFailure("open the guest's process");
+  }
+  if (IdentityOf(pid) != line->second) return std::nullopt;
+  return GuestProcess{pid, std::move(handle)};
+}
+
+Result<> KillGuest(const GuestProcess& guest) {
+  constexpr int kPatienceMs = 60'000;
+  if (SignalPidFd(guest.handle.get(), SIGKILL) != 0 && errno != ESRCH) {
+    return SystemFailure("kill the guest");
+  }
+  pollfd ended = {.fd = guest.handle.get(), .events = POLLIN};
+  if (TEMP_FAILURE_RETRY(poll(&ended, 1, kPatienceMs)) != 1) {
+    return Failure{Reason::kBackendFailed, "the sandbox's processes outlived SIGKILL by a minute"};
+  }
+  // Fails for the guest of an earlier daemon, which the host's init reaps.
+  constexpr auto kByPidFd = static_cast<idtype_t>(3);  // P_PIDFD, which glibc 2.34 lacks.
+  siginfo_t ignored = {};
+  waitid(kByPidFd, guest.handle.get(), &ignored, WEXITED | WNOHANG);
+  return Ok();
+}
+
+}  // namespace sandboxd

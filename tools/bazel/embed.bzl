@@ -1,0 +1,32 @@
+"""Small static programs, carried inside the daemon."""
+
+STATIC_LINKOPTS = ["-static", "-no-pie", "-s"]
+
+_ASSEMBLY = """
+.section .rodata
+.global {symbol}_begin, {symbol}_end
+{symbol}_begin:
+.incbin "$<"
+{symbol}_end:
+.section .note.GNU-stack, "", @progbits
+"""
+
+def embedded_program(name, program, symbol):
+    """A library with the bytes of `program` between `symbol`_begin and `symbol`_end.
+
+    Args:
+      name: The library's name.
+      program: A cc_binary linked with STATIC_LINKOPTS.
+      symbol: The prefix of the two symbols.
+    """
+    native.genrule(
+        name = name + "_assembly",
+        srcs = [program],
+        outs = [name + ".S"],
+        cmd = "cat >$@ <<'END'{}END".format(_ASSEMBLY.format(symbol = symbol)),
+    )
+    native.cc_library(
+        name = name,
+        srcs = [name + ".S"],
+        additional_compiler_inputs = [program],
+    )
