@@ -67,6 +67,7 @@ absl::StatusOr<StoredState> Database::Load() {
                                   return absl::OkStatus();
                                 }));
   sqlite_.SetCheckpointOnClose(true);
+  sqlite_.KeepLogFiles();
   return state;
 }
 

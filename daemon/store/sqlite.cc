@@ -2,6 +2,8 @@
 
 #include <sqlite3.h>
 
+#include <system_error>
+
 #include "absl/cleanup/cleanup.h"
 #include "base/status_macros.h"
 
@@ -111,6 +113,11 @@ void Sqlite::SetCheckpointOnClose(bool checkpoint) {
                     nullptr);
 }
 
+void Sqlite::KeepLogFiles() {
+  int keep = 1;
+  sqlite3_file_control(connection_.get(), nullptr, SQLITE_FCNTL_PERSIST_WAL, &keep);
+}
+
 absl::StatusOr<sqlite3_stmt*> Sqlite::Prepare(std::string_view sql) {
   auto& kept = statements_[sql];
   if (!kept) {
@@ -125,7 +132,11 @@ absl::StatusOr<sqlite3_stmt*> Sqlite::Prepare(std::string_view sql) {
 
 absl::Status Sqlite::Check(int code) const {
   if (code == SQLITE_OK || code == SQLITE_DONE) return absl::OkStatus();
-  const char* const message = sqlite3_errmsg(connection_.get());
+  std::string message = sqlite3_errmsg(connection_.get());
+  if (const int cause = sqlite3_system_errno(connection_.get());
+      cause != 0 && (code == SQLITE_IOERR || code == SQLITE_CANTOPEN)) {
+    message += ": " + std::generic_category().message(cause);
+  }
   return code == SQLITE_CORRUPT || code == SQLITE_NOTADB ? absl::DataLossError(message)
                                                          : absl::UnavailableError(message);
 }

@@ -56,6 +56,9 @@ class Sqlite {
   // Whether closing folds the write-ahead log into the database file. By default it does.
   void SetCheckpointOnClose(bool checkpoint);
 
+  // Has closing leave the log and its index in place, so that opening needs no free space.
+  void KeepLogFiles();
+
  private:
   struct Closer {
     void operator()(sqlite3* connection) const;
