@@ -105,13 +105,14 @@ class Rules {
   }
 
   Result<std::vector<sock_filter>> Compile() {
-    std::vector<sock_filter> program(BPF_MAXINSNS);
-    size_t bytes = program.size() * sizeof(sock_filter);
     constexpr uint32_t kBinaryTree = 2;
     Note(seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_OPTIMIZE, kBinaryTree), "optimize");
+    // The size must be exact: libseccomp 2.6.0 copies as many bytes as there is room for.
+    size_t bytes = 0;
+    Note(seccomp_export_bpf_mem(context_.get(), nullptr, &bytes), "measure");
+    std::vector<sock_filter> program(bytes / sizeof(sock_filter));
     Note(seccomp_export_bpf_mem(context_.get(), program.data(), &bytes), "export");
     RETURN_IF_ERROR(result_);
-    program.resize(bytes / sizeof(sock_filter));
     return program;
   }
 

@@ -68,8 +68,8 @@ Result<Stdio> OpenPipes(bool has_input, Spawned& spawned) {
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
     ASSIGN_OR_RETURN(Pipe pipe, MakePipe());
     stdio[stream] = std::move(pipe.write_end);
-    ASSIGN_OR_RETURN(stream == STDOUT_FILENO ? spawned.output : spawned.errors,
-                     Poll(std::move(pipe.read_end)));
+    auto& our_end = stream == STDOUT_FILENO ? spawned.output : spawned.errors;
+    ASSIGN_OR_RETURN(our_end, Poll(std::move(pipe.read_end)));
   }
   return stdio;
 }
