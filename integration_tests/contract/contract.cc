@@ -130,8 +130,8 @@ void Contract::ExpectRefused(v1::Capability capability) {
     EXPECT_THAT(box().Start("true").Finish(), refused);
   }
   if (capability == v1::CAPABILITY_MULTIPLE_USERS) {
-    EXPECT_THAT(box().Call<rpc::Run>("command { shell: 'true' user: 'root' }"), refused);
-    EXPECT_THAT(box().Write("file", "", "user: 'root'"), refused);
+    EXPECT_THAT(box().Call<rpc::Run>("command { shell: 'true' user: '4321' }"), refused);
+    EXPECT_THAT(box().Write("file", "", "user: '4321'"), refused);
   }
 }
 

@@ -29,6 +29,11 @@ std::vector<fs::path> Entries(const fs::path& folder) {
 
 void CountFiles(const fs::path& folder, Items& items) {
   for (const fs::path& entry : Entries(folder)) {
+    // Each run of the daemon makes one, under a new name, for all of its sandboxes.
+    if (folder.string().ends_with("/backends/linux/roots")) {
+      items.insert("root template");
+      continue;
+    }
     items.insert("file " + entry.string());
     std::error_code error;
     if (fs::is_directory(fs::symlink_status(entry, error))) CountFiles(entry, items);

@@ -39,7 +39,8 @@ class StatusMatcher {
       : code_(code), reason_(reason), text_(text) {}
 
   template <typename T>
-  bool MatchAndExplain(const T& actual, std::ostream* /*explanation*/) const {
+  bool MatchAndExplain(const T& actual, std::ostream* explanation) const {
+    if (explanation != nullptr) *explanation << "whose status is " << StatusOf(actual);
     return Matches(StatusOf(actual));
   }
   void DescribeTo(std::ostream* out) const;

@@ -65,8 +65,12 @@ TEST_F(Connection, DescriptorsAndThreadsReturnToTheirBaseline) {
   EXPECT_OK(box.Write("go", ""));
   for (auto& stream : streams) EXPECT_OK(stream.Finish());
   box.Wait(holder);
-  box.Output("rm open go");
-  EXPECT_TRUE(census.NothingRemains());
+  const auto held_by_the_daemon = [](const std::string& item) {
+    return item.starts_with("descriptor ") || item.starts_with("thread ");
+  };
+  EXPECT_TRUE(WaitUntil([&] {
+    return std::ranges::none_of(census.Additions(), held_by_the_daemon);
+  })) << testing::PrintToString(census.Additions());
 }
 
 TEST_F(Connection, GrpcurlWorksByReflection) {

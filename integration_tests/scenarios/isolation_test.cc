@@ -165,7 +165,8 @@ TEST_P(Isolation, EveryNamespaceIsItsOwn) {
   const TestSandbox box = Create();
   const TestSandbox other = Create();
   for (const std::string name : {"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"}) {
-    const std::string script = "printf %s $(readlink /proc/self/ns/" + name + ")";
+    // The sleep keeps the namespace, whose number could otherwise be used again.
+    const std::string script = "sleep 600 & printf %s $(readlink /proc/self/ns/" + name + ")";
     const std::string inside = box.Output(script);
     EXPECT_THAT(inside, testing::StartsWith(name + ":["));
     EXPECT_NE(inside, fs::read_symlink(absl::StrCat("/proc/", daemon().pid(), "/ns/", name)));
