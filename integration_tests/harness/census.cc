@@ -44,10 +44,9 @@ void CountDescriptors(const fs::path& process, Items& items) {
   for (const fs::path& entry : Entries(process / "fd")) {
     std::error_code error;
     const std::string target = fs::read_symlink(entry, error);
-    // Without the inode number of a socket or pipe, which a restart changes.
-    const bool numbered = target.starts_with("socket:") || target.starts_with("pipe:");
-    if (!error)
-      items.insert("descriptor " + (numbered ? target.substr(0, target.find(':')) : target));
+    // Without the inode number of a socket, pipe or namespace, which a restart changes.
+    const size_t end = target.starts_with("anon_inode:") ? target.size() : target.find(":[");
+    if (!error) items.insert("descriptor " + target.substr(0, end));
   }
 }
 
