@@ -107,7 +107,18 @@ Task<absl::Status> GuestFiles::ReadTree(FileRef root, std::vector<std::string> e
 }
 
 Task<absl::StatusOr<TreeSummary>> GuestFiles::WriteTree(FileRef root, Source<TreeItem> items) {
-  return CallGuest(link_, WriteTreeCall{std::move(root)}, nullptr, FramesOf(std::move(items)));
+  // Abandoning the call would drop the entries still on their way, which must stay. So a failed
+  // source ends the tree; the guest knows each file's size, and discards one that is cut short.
+  absl::Status source_status;
+  const Source<TreeItem> until_failure = [&]() -> Task<absl::StatusOr<std::optional<TreeItem>>> {
+    absl::StatusOr<std::optional<TreeItem>> item = co_await items();
+    source_status = item.status();
+    co_return std::move(item).value_or(std::nullopt);
+  };
+  absl::StatusOr<TreeSummary> summary =
+      co_await CallGuest(link_, WriteTreeCall{std::move(root)}, nullptr, FramesOf(until_failure));
+  CO_RETURN_IF_ERROR(source_status);
+  co_return summary;
 }
 
 Task<absl::Status> GuestFiles::Watch(FileRef directory, bool recursive,
