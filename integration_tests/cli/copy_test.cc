@@ -107,6 +107,8 @@ TEST_F(CopyTest, MistakesNameTheirCause) {
   EXPECT_THAT(Sh("sandboxctl cp d box:f"), Gives(125, "", "onto the file"));
   EXPECT_THAT(Sh("sandboxctl cp box:/tmp f"), Gives(125, "", "onto the file"));
   EXPECT_THAT(Sh("yes | sandboxctl cp - box:/usr/f"), Gives(125, "", "/usr/f"));
+  EXPECT_THAT(Sh("sandboxctl exec box -- mkdir -m0 locked; sandboxctl cp box:locked ."),
+              Gives(125, "", "Permission denied"));
   EXPECT_EQ(Out("ls -A"), "d\nf\n");
 }
 

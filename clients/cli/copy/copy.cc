@@ -166,7 +166,10 @@ class Copier {
                                const std::string& target) {
     const bool made = mkdir(target.c_str(), S_IRWXU) == 0;
     if (!made && errno != EEXIST) return FileError("create", target);
-    RETURN_IF_ERROR(Unpack(incoming, target));
+    if (absl::Status unpacked = Unpack(incoming, target); !unpacked.ok()) {
+      if (made) rmdir(target.c_str());  // Unless something has arrived in it.
+      return unpacked;
+    }
     if (made && chmod(target.c_str(), SafeMode(info.mode())) != 0 && errno != EPERM) {
       return FileError("set the mode of", target);
     }
