@@ -12,6 +12,7 @@
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "clients/cpp/address.h"
+#include "clients/cpp/channel_settings.h"
 #include "clients/cpp/errors.h"
 #include "grpcpp/generic/generic_stub.h"
 #include "grpcpp/grpcpp.h"
@@ -23,26 +24,6 @@ namespace {
 using ::google::protobuf::FieldDescriptor;
 using ::google::protobuf::Message;
 using Stub = grpc::TemplatedGenericStub<Message, Message>;
-
-grpc::ChannelArguments ChannelSettings() {
-  grpc::ChannelArguments settings;
-  // What is on its way when a connection breaks must fit in the history that the guest keeps, or a
-  // reattach would miss it. So the window is fixed, where gRPC would let it grow.
-  settings.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  settings.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 2 << 20);
-  settings.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20);
-  settings.SetMaxReceiveMessageSize(16 << 20);
-  settings.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 15'000);
-  settings.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
-  settings.SetInt("grpc.http2.ping_timeout_ms", 20'000);
-  settings.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  settings.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  settings.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 500);
-  settings.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  settings.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  settings.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
-  return settings;
-}
 
 std::string MethodOf(const Message& request) {
   const google::protobuf::Descriptor& type = *request.GetDescriptor();

@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "clients/cpp/channel_settings.h"
 #include "grpcpp/grpcpp.h"
 #include "integration_tests/bench/processes.h"
 #include "sandboxd/v1/file.grpc.pb.h"
@@ -84,7 +85,8 @@ class Client final : public BareStream {
 absl::StatusOr<std::unique_ptr<BareStream>> BareStream::Start() {
   const std::string address = absl::StrCat("unix-abstract:sandboxd-bench-", getpid());
   ASSIGN_OR_RETURN(const pid_t server, Spawn({"/proc/self/exe", "--serve", address}));
-  const auto channel = grpc::CreateChannel(address, grpc::InsecureChannelCredentials());
+  const auto channel = grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(),
+                                                 client::ChannelSettings());
   auto client = std::make_unique<Client>(server, channel);
   if (!channel->WaitForConnected(std::chrono::system_clock::now() + std::chrono::minutes(1))) {
     return absl::UnavailableError("the server of the bare stream did not start");

@@ -1,5 +1,5 @@
-// The yardstick for transfers: gRPC with its default settings between two processes, over a Unix
-// socket. The server sends from memory and discards what it gets.
+// The yardstick for transfers: gRPC between two processes, over a Unix socket, tuned as sandboxd's
+// client is. The server sends from memory and discards what it gets.
 
 #ifndef INTEGRATION_TESTS_BENCH_BARE_STREAM_H_
 #define INTEGRATION_TESTS_BENCH_BARE_STREAM_H_
