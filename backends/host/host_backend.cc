@@ -64,11 +64,6 @@ class HostBox : public Box {
     co_return reported;
   }
 
-  Task<Ending> AwaitEviction() override {
-    Condition never;
-    while (true) co_await never.Wait();
-  }
-
  private:
   SandboxFolder folder_;
   WorkerPool& workers_;

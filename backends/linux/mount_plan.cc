@@ -60,8 +60,11 @@ std::vector<MountStep> PlanMounts(const RootTemplate& root, const MountOptions& 
   steps.push_back({MountStep::kWrite, "", inside("/proc/sys/user/max_user_namespaces"), "0"});
   steps.push_back(
       {MountStep::kWrite, "", inside("/proc/sys/net/ipv4/ip_unprivileged_port_start"), "0"});
-  bind(inside("/proc/sys"), "/proc/sys");
-  steps.push_back({MountStep::kReadOnly, "", inside("/proc/sys")});
+  // Through the second, the sandbox's root could offer the guest to the host's OOM killer.
+  for (const char* path : {"/proc/sys", "/proc/1"}) {
+    bind(inside(path), path);
+    steps.push_back({MountStep::kReadOnly, "", inside(path)});
+  }
   // It would name the keys of the daemon's user.
   steps.push_back({MountStep::kMask, "/dev/null", inside("/proc/keys")});
   return steps;

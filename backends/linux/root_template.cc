@@ -2,11 +2,11 @@
 
 #include <glob.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <string_view>
 #include <system_error>
+#include <utility>
 
 #include "backends/system/files.h"
 #include "backends/system/kernel_text.h"
@@ -30,7 +30,9 @@ constexpr std::string_view kBoundFolders = "/usr /etc/alternatives /etc/ssl/cert
 constexpr std::string_view kCopiedPatterns =
     "/etc/ld.so.cache /etc/os-release /etc/debian_version /etc/mime.types /etc/protocols "
     "/etc/services /etc/inputrc /etc/terminfo /etc/fonts /etc/python3* /etc/java* "
-    "/etc/ssl/openssl.cnf /etc/ssl/cert.pem /etc/ca-certificates/extracted /etc/crypto-policies "
+    "/etc/groff /etc/locale.alias /etc/matplotlibrc /etc/maven/m2.conf /etc/maven/logging /etc/R "
+    "/etc/pki/java /etc/ssl/openssl.cnf /etc/ssl/cert.pem /etc/ca-certificates/extracted "
+    "/etc/crypto-policies "
     "/etc/pki/ca-trust/extracted /etc/pki/tls/certs /etc/pki/tls/cert.pem /etc/pki/tls/openssl.cnf";
 
 struct Named {
@@ -57,6 +59,7 @@ constexpr std::array kLinks = {
     Named{"dev/stderr", "/proc/self/fd/2"},
     Named{"dev/ptmx", "pts/ptmx"},
     Named{"etc/mtab", "/proc/self/mounts"},
+    Named{"etc/localtime", "/usr/share/zoneinfo/UTC"},
     Named{"var/tmp", "/tmp"},
     Named{"var/run", "/run"},
 };
@@ -144,17 +147,28 @@ Result<RootTemplate> MakeRootTemplate(const fs::path& backend_directory, const s
   return made;
 }
 
-Result<> RemoveRootTemplates(const fs::path& backend_directory,
-                             const std::vector<std::string>& used) {
-  const Result<UniqueFd> roots =
-      OpenAt(AT_FDCWD, backend_directory / kRoots, O_RDONLY | O_DIRECTORY);
+OldRootTemplates::OldRootTemplates(const fs::path& backend_directory)
+    : directory_(backend_directory / kRoots) {}
+
+Result<> OldRootTemplates::KeepOnly(std::map<std::string, std::string> by_sandbox) {
+  const absl::MutexLock lock(mutex_);
+  by_sandbox_ = std::move(by_sandbox);
+  for (const auto& [sandbox, name] : by_sandbox_) ++users_[name];
+  const Result<UniqueFd> roots = OpenAt(AT_FDCWD, directory_, O_RDONLY | O_DIRECTORY);
   if (roots.FailedWith(ENOENT)) return Ok();
   RETURN_IF_ERROR(roots);
   ASSIGN_OR_RETURN(const std::vector<std::string> names, ListNames(roots->get(), kRoots));
   for (const std::string& name : names) {
-    if (std::ranges::count(used, name) == 0) RETURN_IF_ERROR(RemoveTree(roots->get(), name));
+    if (!users_.contains(name)) RETURN_IF_ERROR(RemoveTree(roots->get(), name));
   }
   return Ok();
+}
+
+Result<> OldRootTemplates::Release(const std::string& sandbox) {
+  const absl::MutexLock lock(mutex_);
+  const auto used = by_sandbox_.extract(sandbox);
+  if (!used || --users_[used.mapped()] > 0) return Ok();
+  return RemoveTree(AT_FDCWD, directory_ / used.mapped());
 }
 
 }  // namespace sandboxd

@@ -3,9 +3,12 @@
 
 #include <array>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
+#include "absl/synchronization/mutex.h"
 #include "backends/system/result.h"
 
 namespace sandboxd {
@@ -25,9 +28,21 @@ struct RootTemplate {
 Result<RootTemplate> MakeRootTemplate(const std::filesystem::path& backend_directory,
                                       const std::string& name);
 
-// Removes all templates but those in `used`.
-Result<> RemoveRootTemplates(const std::filesystem::path& backend_directory,
-                             const std::vector<std::string>& used);
+// The templates of earlier daemons. Each goes with the last sandbox that uses it. Thread-safe.
+class OldRootTemplates {
+ public:
+  explicit OldRootTemplates(const std::filesystem::path& backend_directory);
+
+  // Takes the name of each sandbox's template, and removes all others.
+  Result<> KeepOnly(std::map<std::string, std::string> by_sandbox);
+  Result<> Release(const std::string& sandbox);
+
+ private:
+  std::filesystem::path directory_;
+  absl::Mutex mutex_;
+  std::map<std::string, std::string> by_sandbox_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, size_t> users_ ABSL_GUARDED_BY(mutex_);
+};
 
 }  // namespace sandboxd
 

@@ -32,16 +32,16 @@ std::vector<std::string> ValuesOf(const SandboxRecord& record, const char* key) 
 }  // namespace
 
 SandboxMaker::SandboxMaker(std::filesystem::path directory, LauncherClient launcher)
-    : directory_(std::move(directory)), launcher_(std::move(launcher)) {}
+    : directory_(std::move(directory)), launcher_(std::move(launcher)), old_roots_(directory_) {}
 
 Result<> SandboxMaker::Prepare() {
   ASSIGN_OR_RETURN(const std::vector<std::string> ids, SandboxFolder::List(directory_));
-  std::vector<std::string> used;
+  std::map<std::string, std::string> used;
   for (const std::string& id : ids) {
     ASSIGN_OR_RETURN(const SandboxRecord record, FolderOf(id).ReadRecord());
-    for (std::string& name : ValuesOf(record, kRootKey)) used.push_back(std::move(name));
+    for (std::string& name : ValuesOf(record, kRootKey)) used[id] = std::move(name);
   }
-  RETURN_IF_ERROR(RemoveRootTemplates(directory_, used));
+  RETURN_IF_ERROR(old_roots_.KeepOnly(std::move(used)));
   root_name_ = RandomHex(12);
   ASSIGN_OR_RETURN(root_, MakeRootTemplate(directory_, root_name_));
   const bool on_v2 = cgroups_ && cgroups_->version() == CgroupVersion::kV2;
@@ -130,7 +130,8 @@ Result<> SandboxMaker::Destroy(const std::string& id) const {
   if (guest) RETURN_IF_ERROR(KillGuest(*guest));
   RETURN_IF_ERROR(RemoveCgroups(ValuesOf(record, kCgroupKey)));
   RETURN_IF_ERROR(launcher_.RemoveDisk(folder.path()));
-  return folder.Remove();
+  RETURN_IF_ERROR(folder.Remove());
+  return old_roots_.Release(id);
 }
 
 std::optional<uint32_t> SandboxMaker::FirstIdOf(const std::string& id) const {

@@ -58,6 +58,7 @@ class SandboxMaker {
 
   std::filesystem::path directory_;
   LauncherClient launcher_;
+  mutable OldRootTemplates old_roots_;
   std::unique_ptr<Cgroups> cgroups_;
   std::string make_ext4_;
   std::string root_name_;

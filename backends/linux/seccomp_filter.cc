@@ -1,11 +1,14 @@
 #include "backends/linux/seccomp_filter.h"
 
+#include <linux/btrfs.h>
 #include <linux/filter.h>
 #include <linux/netlink.h>
 #include <linux/sched.h>
+#include <netinet/in.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/personality.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <cerrno>
@@ -79,6 +82,8 @@ constexpr uint64_t kNamespaceFlags = CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWN
 
 scmp_arg_cmp Is(unsigned argument, uint64_t value) { return {argument, SCMP_CMP_EQ, value, 0}; }
 
+scmp_arg_cmp IsSet(unsigned argument) { return {argument, SCMP_CMP_NE, 0, 0}; }
+
 scmp_arg_cmp Masked(unsigned argument, uint64_t mask, uint64_t value) {
   return {argument, SCMP_CMP_MASKED_EQ, mask, value};
 }
@@ -128,10 +133,17 @@ class Rules {
 void AddRefusals(Rules& rules) {
   const uint32_t not_permitted = SCMP_ACT_ERRNO(EPERM);
   rules.Add(not_permitted, kNotPermitted);
-  rules.Add(not_permitted, "ioctl", {IsInt(1, TIOCSTI)});
-  rules.Add(not_permitted, "ioctl", {IsInt(1, TIOCLINUX)});
+  // Typing into a terminal, and making subvolumes, which could be made read-only and unremovable.
+  for (const uint64_t request : std::initializer_list<uint64_t>{
+           TIOCSTI, TIOCLINUX, BTRFS_IOC_SUBVOL_CREATE, BTRFS_IOC_SUBVOL_CREATE_V2,
+           BTRFS_IOC_SNAP_CREATE, BTRFS_IOC_SNAP_CREATE_V2}) {
+    rules.Add(not_permitted, "ioctl", {IsInt(1, request)});
+  }
+  // `ulimit -c 0` would hand crashes to the host's handler again, so it succeeds and does nothing.
+  rules.Add(SCMP_ACT_ERRNO(0), "setrlimit", {IsInt(0, RLIMIT_CORE)});
+  rules.Add(SCMP_ACT_ERRNO(0), "prlimit64", {IsInt(1, RLIMIT_CORE), IsSet(2)});
   // A process of the guest's user could otherwise starve it of descriptors or CPU time.
-  rules.Add(not_permitted, "prlimit64", {IsInt(0, 1), {2, SCMP_CMP_NE, 0, 0}});
+  rules.Add(not_permitted, "prlimit64", {IsInt(0, 1), IsSet(2)});
   for (uint64_t flag = 1; flag <= kNamespaceFlags; flag <<= 1U) {
     if ((flag & kNamespaceFlags) == 0) continue;
     rules.Add(not_permitted, flag == CLONE_NEWCGROUP ? "clone" : "clone unshare",
@@ -149,8 +161,18 @@ void AddPermissions(Rules& rules, bool allow_clone3) {
   // A cgroup namespace also needs the capability that only the guest has.
   const uint64_t harmless = CLONE_FILES | CLONE_FS | CLONE_SYSVSEM | CLONE_NEWCGROUP;
   rules.Add(SCMP_ACT_ALLOW, "unshare", {Masked(0, ~harmless, 0)});
-  for (const uint64_t family : {AF_UNIX, AF_INET, AF_INET6}) {
-    rules.Add(SCMP_ACT_ALLOW, "socket socketpair", {Is(0, family)});
+  rules.Add(SCMP_ACT_ALLOW, "socket socketpair", {Is(0, AF_UNIX)});
+  // Other types and protocols would have the kernel load rarely used modules.
+  constexpr uint64_t kTypeBits = 0xF;
+  for (const uint64_t family : {AF_INET, AF_INET6}) {
+    for (const uint64_t protocol : {IPPROTO_IP, IPPROTO_TCP}) {
+      rules.Add(SCMP_ACT_ALLOW, "socket",
+                {Is(0, family), Masked(1, kTypeBits, SOCK_STREAM), Is(2, protocol)});
+    }
+    for (const uint64_t protocol : {IPPROTO_IP, IPPROTO_UDP}) {
+      rules.Add(SCMP_ACT_ALLOW, "socket",
+                {Is(0, family), Masked(1, kTypeBits, SOCK_DGRAM), Is(2, protocol)});
+    }
   }
   for (const uint64_t protocol : {NETLINK_ROUTE, NETLINK_SOCK_DIAG}) {
     rules.Add(SCMP_ACT_ALLOW, "socket", {Is(0, AF_NETLINK), Is(2, protocol)});

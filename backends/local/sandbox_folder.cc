@@ -100,12 +100,7 @@ Result<SandboxRecord> SandboxFolder::ReadRecord() const {
   return record;
 }
 
-Result<> SandboxFolder::Remove() const {
-  const Result<UniqueFd> parent = OpenAt(AT_FDCWD, path_.parent_path(), O_PATH | O_DIRECTORY);
-  if (parent.FailedWith(ENOENT)) return Ok();
-  RETURN_IF_ERROR(parent);
-  return RemoveTree(parent->get(), path_.filename());
-}
+Result<> SandboxFolder::Remove() const { return RemoveTree(AT_FDCWD, path_); }
 
 Result<UniqueFd> SandboxFolder::Listen() const {
   ASSIGN_OR_RETURN(UniqueFd listener, OpenSocket(path_, &bind, "make the guest's socket in"));
@@ -139,7 +134,11 @@ Result<std::optional<GuestProcess>> SandboxFolder::FindGuest(const SandboxRecord
     if (errno == ESRCH || errno == EINVAL || errno == ENOENT) return std::nullopt;
     return SystemFailure("open the guest's process");
   }
-  if (IdentityOf(pid) != line->second) return std::nullopt;
+  const std::string identity = IdentityOf(pid);
+  if (identity.empty() && SignalPidFd(handle.get(), 0) == 0) {
+    return Failure{Reason::kBackendFailed, "cannot read /proc/" + std::to_string(pid) + "/stat"};
+  }
+  if (identity != line->second) return std::nullopt;
   return GuestProcess{pid, std::move(handle)};
 }
 

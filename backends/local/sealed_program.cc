@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include <cerrno>
 
@@ -28,7 +29,12 @@ Result<UniqueFd> SealProgram(const std::string& name, std::string_view image) {
 }
 
 Result<UniqueFd> SealGuestProgram() {
-  return SealProgram("sandboxd-guest", {sandboxd_guest_begin, sandboxd_guest_end});
+  ASSIGN_OR_RETURN(UniqueFd program,
+                   SealProgram("sandboxd-guest", {sandboxd_guest_begin, sandboxd_guest_end}));
+  // Seals do not cover the mode, which a workload of the daemon's user could change if it got this
+  // run as a command, by /proc/self/exe. An unreadable program is undumpable from its first moment.
+  RETURN_IF_ERROR(Checked(fchmod(program.get(), 0111), "chmod", "sandboxd-guest"));
+  return program;
 }
 
 }  // namespace sandboxd

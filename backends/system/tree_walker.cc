@@ -16,7 +16,8 @@ namespace {
 constexpr size_t kMaxOpenLevels = 32;
 
 Result<TreeWalker> WalkEntry(int directory, const std::string& name) {
-  ASSIGN_OR_RETURN(UniqueFd copy, OpenAt(directory, ".", O_PATH | O_DIRECTORY));
+  ASSIGN_OR_RETURN(UniqueFd copy,
+                   OpenAt(directory, name.starts_with('/') ? "/" : ".", O_PATH | O_DIRECTORY));
   return TreeWalker(std::move(copy), {name});
 }
 

@@ -56,10 +56,10 @@ class TreeWalker {
 // closed. Returns false once the walk is done.
 Result<bool> RemoveNext(TreeWalker& walker);
 
-// Removes the entry `name` of `directory` with all that it holds. Succeeds if there is none.
+// Removes the path `name`, from `directory`, with all that it holds. Succeeds if there is none.
 Result<> RemoveTree(int directory, const std::string& name);
 
-// The space that the entry `name` of `directory` takes, with all that it holds.
+// The space that the path `name`, from `directory`, takes, with all that it holds.
 Result<uint64_t> MeasureTree(int directory, const std::string& name);
 
 }  // namespace sandboxd

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "base/async/condition.h"
 #include "base/async/task.h"
 #include "daemon/core/channel.h"
 #include "daemon/core/sandbox_values.h"
@@ -22,8 +23,11 @@ class Box {
   // Corrects and completes what the guest has reported with what the backend knows.
   virtual Task<absl::StatusOr<Usage>> MeasureUsage(Usage reported) = 0;
 
-  // Returns if the backend wants the sandbox ended.
-  virtual Task<Ending> AwaitEviction() = 0;
+  // Returns if the backend wants the sandbox ended. By default it never does.
+  virtual Task<Ending> AwaitEviction() {
+    Condition never;
+    while (true) co_await never.Wait();
+  }
 };
 
 }  // namespace sandboxd

@@ -8,8 +8,11 @@
 namespace sandboxd {
 namespace {
 
-// For all commands together. Output that a reader is yet to take is kept even beyond it.
+// For all commands together. Beyond the budget, only what a reader is yet to take or may have lost
+// in flight is kept; beyond the ceiling, only the first.
 constexpr uint64_t kOutputBudgetBytes = uint64_t{128} << 20U;
+constexpr uint64_t kOutputCeilingBytes = uint64_t{512} << 20U;
+constexpr uint64_t kLikelyInFlightBytes = uint64_t{8} << 20U;
 constexpr size_t kMaxPageBytes = size_t{1} << 20U;
 
 // The task holds the command, whose background children may outlive its record.
@@ -133,14 +136,19 @@ void CommandCalls::OnFinished(const Execution& execution) {
 void CommandCalls::ForgetOldest() {
   const auto oldest = by_number_.extract(finished_.front().number);
   numbers_.erase(oldest.mapped()->id());
-  oldest.mapped()->ShedOutput();
+  oldest.mapped()->ShedOutput(0);
   finished_.pop_front();
 }
 
 void CommandCalls::KeepOutputWithinBudget() {
-  if (shared_.kept_output_bytes <= kOutputBudgetBytes) return;
-  const auto shed = [this](Execution& execution) {
-    if (shared_.kept_output_bytes > kOutputBudgetBytes / 4 * 3) execution.ShedOutput();
+  ShedOutputAbove(kOutputBudgetBytes, kLikelyInFlightBytes);
+  ShedOutputAbove(kOutputCeilingBytes, 0);
+}
+
+void CommandCalls::ShedOutputAbove(uint64_t limit, uint64_t history_bytes) {
+  if (shared_.kept_output_bytes <= limit) return;
+  const auto shed = [&](Execution& execution) {
+    if (shared_.kept_output_bytes > limit / 4 * 3) execution.ShedOutput(history_bytes);
   };
   for (const Finished& finished : finished_) shed(*by_number_.at(finished.number));
   for (const auto& [number, execution] : by_number_) shed(*execution);

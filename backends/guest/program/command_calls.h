@@ -45,6 +45,7 @@ class CommandCalls {
   void OnFinished(const Execution& execution);
   void ForgetOldest();
   void KeepOutputWithinBudget();
+  void ShedOutputAbove(uint64_t limit, uint64_t history_bytes);
   Task<> Tidy();
 
   const GuestConfig& config_;

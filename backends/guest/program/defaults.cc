@@ -34,7 +34,12 @@ Result<Defaults> Defaults::Establish(const GuestConfig& config) {
   const std::string self = std::to_string(geteuid()) + ':' + std::to_string(getegid());
   ASSIGN_OR_RETURN(defaults.account_,
                    FindAccount(config.default_user.empty() ? self : config.default_user));
+  const uid_t first_owner = defaults.account_.uid;
   ASSIGN_OR_RETURN(defaults.account_, defaults.AccountFor(config.user));
+  if (const Account& user = defaults.account_; user.uid != first_owner) {
+    RETURN_IF_ERROR(
+        Checked(chown(config.workspace.c_str(), user.uid, user.gid), "chown", config.workspace));
+  }
 
   defaults.working_directory_ = config.workspace;
   if (config.working_directory.empty()) return defaults;

@@ -13,7 +13,7 @@ namespace sandboxd {
 // The sandbox's user, directory and variables, and how a call departs from them.
 class Defaults {
  public:
-  // Settles the user, and makes the working directory if it is missing.
+  // Settles the user, gives it the workspace, and makes the working directory if it is missing.
   static Result<Defaults> Establish(const GuestConfig& config);
 
   const Account& account() const { return account_; }

@@ -173,7 +173,7 @@ ExecResult Execution::Classify(int wait_status) {
               .signal = WTERMSIG(wait_status),
               .message = "killed by " + NameOfSignal(WTERMSIG(wait_status))};
   }
-  if (wait_status == 0 || killed_ || tree_->CountOomKills() == 0) return result;
+  if (killed_ || tree_->CountOomKills() == 0) return result;
   // A shell passes on the death of its last command as 137.
   if (ShellStatus(result) == 128 + SIGKILL) {
     return {.outcome = Outcome::kOutOfMemory,
@@ -262,9 +262,9 @@ void Execution::TrimOutput() {
   stderr_.Trim();
 }
 
-void Execution::ShedOutput() {
-  stdout_.Shed();
-  stderr_.Shed();
+void Execution::ShedOutput(uint64_t history_bytes) {
+  stdout_.Shed(history_bytes);
+  stderr_.Shed(history_bytes);
 }
 
 }  // namespace sandboxd

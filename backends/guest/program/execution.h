@@ -52,7 +52,7 @@ class Execution {
   Task<Result<>> Signal(SignalOptions options);
 
   void TrimOutput();
-  void ShedOutput();
+  void ShedOutput(uint64_t history_bytes);
 
  private:
   Task<> Supervise(SpawnPlan plan, Spawned spawned);

@@ -16,13 +16,28 @@
 namespace sandboxd {
 namespace {
 
-// Reaps until nothing is left, and writes the wait status of `command` to `report`.
-[[noreturn]] void Keep(pid_t command, int report) {
+// Reaps until nothing is left, and writes the wait status of `command` to `report`. All signals
+// are blocked.
+[[noreturn]] void Keep(pid_t guest, pid_t command, int report) {
   dup2(report, 0);
   close_range(1, ~0U, 0);
-  siginfo_t ended = {};
+  prctl(PR_SET_PDEATHSIG, SIGCHLD);
+  sigset_t wake;
+  sigemptyset(&wake);
+  sigaddset(&wake, SIGCHLD);
   // The status is sent before the reaping, so that a keeper killed between the two loses nothing.
-  while (waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT | __WALL) == 0) {
+  for (siginfo_t ended = {}; waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT | WNOHANG | __WALL) == 0;
+       ended = {}) {
+    if (ended.si_pid == 0) {
+      // Where the guest is not PID 1, its death would otherwise leave the command running.
+      if (getppid() != guest) KillListed([] { return PidsOf(ListDescendants(getpid())); });
+      sigwaitinfo(&wake, nullptr);
+      continue;
+    }
+    if (ended.si_code == CLD_TRAPPED) {
+      StopTracing(ended.si_pid, ended.si_status);
+      continue;
+    }
     const int status =
         ended.si_code == CLD_EXITED ? W_EXITCODE(ended.si_status, 0) : ended.si_status;
     if (ended.si_pid == command && write(0, &status, sizeof(status)) > 0) command = 0;
@@ -39,6 +54,7 @@ class KeeperTree : public ProcessTree {
     ASSIGN_OR_RETURN(Pipe report, MakePipe());
     report_ = Pollable::Adopt(std::move(report.read_end));
     if (!report_) return SystemFailure("poll a pipe");
+    const pid_t guest = getpid();
     keeper_ = Clone(0, -1);
     RETURN_IF_ERROR(Checked(keeper_, "fork"));
     if (keeper_ == 0) {
@@ -48,9 +64,9 @@ class KeeperTree : public ProcessTree {
       prctl(PR_SET_NAME, "sandboxd-keeper");
       const pid_t command = prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 ? Clone(0, -1) : -1;
       if (command <= 0) child(command < 0 ? errno : 0);
-      Keep(command, report.write_end.get());
+      Keep(guest, command, report.write_end.get());
     }
-    keeper_exit_ = reaper_.Watch(keeper_);
+    keeper_exit_ = reaper_.Watch(keeper_, /*must_run=*/true);
     return Ok();
   }
 
@@ -77,7 +93,6 @@ class KeeperTree : public ProcessTree {
   // The keeper counts until it is gone, since it may be yet to fork.
   bool Kill() override {
     const bool kept = !keeper_exit_->happened();
-    if (kept) kill(keeper_, SIGCONT);
     if (session_ != 0) kill(-session_, SIGKILL);
     return KillListed([this] { return Members(); }) || kept;
   }

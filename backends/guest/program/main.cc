@@ -4,9 +4,12 @@
 #include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
+#include <cstdint>
 #include <cstdio>
 #include <optional>
 #include <string>
@@ -23,11 +26,20 @@
 namespace sandboxd {
 namespace {
 
+// Commands inherit what is ignored. posix_spawn leaves two signals so that sigaction() won't touch.
+void ResetSignals() {
+  const std::array<uint64_t, 4> by_default = {};
+  for (int signal = 1; signal < NSIG; ++signal) {
+    syscall(SYS_rt_sigaction, signal, by_default.data(), nullptr, sizeof(uint64_t));
+  }
+}
+
 Result<> PrepareProcess() {
   // Keeps the workload out of the guest's memory and descriptors, even as the same user.
   RETURN_IF_ERROR(Checked(prctl(PR_SET_DUMPABLE, 0), "become undumpable"));
   prctl(PR_SET_NAME, "sandboxd-guest");
   umask(022);
+  ResetSignals();
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   // Keeps a stream's chunks in the heap, where they need no fresh pages.

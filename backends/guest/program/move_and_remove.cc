@@ -91,7 +91,8 @@ Task<Result<>> MovePath(const Account& account, const std::string& path,
   Entry copy = {.name = from.name};
   CO_ASSIGN_OR_RETURN(copy.parent, staging.Make(options.destination));
   TreeReader reader(account, TreeWalker(std::move(from.parent), {from.name}), {});
-  TreeWriter writer(account, UniqueFd(fcntl(copy.parent.get(), F_DUPFD_CLOEXEC, 0)));
+  TreeWriter writer(account, UniqueFd(fcntl(copy.parent.get(), F_DUPFD_CLOEXEC, 0)),
+                    /*keep_owners=*/true);
   CO_RETURN_IF_ERROR(co_await Copy(std::move(reader), std::move(writer)));
   CO_RETURN_IF_ERROR(Rename(account, copy, to, path, options));
   co_return co_await RemovePath(account, path, /*recursive=*/true);

@@ -1,6 +1,7 @@
 #include "backends/guest/program/output_log.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/async/task_group.h"
 
@@ -16,16 +17,18 @@ uint64_t Behind(uint64_t offset, uint64_t distance) { return offset - std::min(o
 OutputLog::Reader::Reader(OutputLog& log, uint64_t offset) : log_(log) {
   log_.Trim();
   offset_ = log_.readers_.insert(log_.readers_.end(), offset);
-  // This is taken for the lost reader, come back.
-  if (log_.lost_ && offset <= log_.lost_->offset) log_.lost_.reset();
+  // This is taken for the nearest lost reader, come back.
+  const auto returned = log_.lost_.lower_bound(offset);
+  if (returned != log_.lost_.end()) log_.lost_.erase(returned);
   log_.readers_moved_.NotifyAll();
 }
 
 // Whether it was lost or has left cannot be told, even at the end: the last bytes may be in flight.
 OutputLog::Reader::~Reader() {
-  log_.ForgetExpiredReader();
-  log_.lost_ = {log_.lost_ ? std::min(log_.lost_->offset, *offset_) : *offset_,
-                Clock::now() + log_.retention_.hold};
+  constexpr size_t kMaxLostReaders = 16;
+  log_.ForgetExpiredReaders();
+  log_.lost_.emplace(*offset_, Clock::now() + log_.retention_.hold);
+  if (log_.lost_.size() > kMaxLostReaders) log_.lost_.erase(std::prev(log_.lost_.end()));
   log_.readers_.erase(offset_);
   log_.readers_moved_.NotifyAll();
 }
@@ -47,15 +50,15 @@ OutputLog::OutputLog(OutputStream stream, uint64_t& total_kept, Retention retent
 OutputLog::~OutputLog() { DropBefore(size()); }
 
 bool OutputLog::HasRoom() {
-  ForgetExpiredReader();
-  if (lost_ && size() - lost_->offset >= retention_.tail_bytes) return false;
+  ForgetExpiredReaders();
+  if (!lost_.empty() && size() - lost_.begin()->first >= retention_.tail_bytes) return false;
   return readers_.empty() || size() - std::ranges::min(readers_) < retention_.lead_bytes;
 }
 
 Task<> OutputLog::AwaitRoom() {
   while (!HasRoom()) {
-    if (lost_) {
-      co_await WithTimeout(lost_->until - Clock::now(), NextNotification(readers_moved_));
+    if (!lost_.empty()) {
+      co_await WithTimeout(lost_.begin()->second - Clock::now(), NextNotification(readers_moved_));
     } else {
       co_await readers_moved_.Wait();
     }
@@ -70,7 +73,7 @@ void OutputLog::Append(std::string_view data) {
 }
 
 void OutputLog::Trim() {
-  ForgetExpiredReader();
+  ForgetExpiredReaders();
   uint64_t floor = Behind(size(), retention_.tail_bytes);
   if (const auto slowest = SlowestOffset()) {
     floor = std::min(floor, Behind(*slowest, retention_.history_bytes));
@@ -78,18 +81,19 @@ void OutputLog::Trim() {
   DropBefore(floor);
 }
 
-void OutputLog::Shed() {
-  ForgetExpiredReader();
-  DropBefore(SlowestOffset().value_or(size()));
+void OutputLog::Shed(uint64_t history_bytes) {
+  ForgetExpiredReaders();
+  const std::optional<uint64_t> slowest = SlowestOffset();
+  DropBefore(slowest ? Behind(*slowest, history_bytes) : size());
 }
 
-void OutputLog::ForgetExpiredReader() {
-  if (lost_ && Clock::now() >= lost_->until) lost_.reset();
+void OutputLog::ForgetExpiredReaders() {
+  std::erase_if(lost_, [](const auto& lost) { return Clock::now() >= lost.second; });
 }
 
 std::optional<uint64_t> OutputLog::SlowestOffset() const {
   std::optional<uint64_t> slowest;
-  if (lost_) slowest = lost_->offset;
+  if (!lost_.empty()) slowest = lost_.begin()->first;
   for (const uint64_t offset : readers_) slowest = std::min(offset, slowest.value_or(offset));
   return slowest;
 }

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <list>
+#include <map>
 #include <optional>
 #include <string_view>
 
@@ -60,16 +61,11 @@ class OutputLog {
 
   // Drops what need no longer be kept.
   void Trim();
-  // Drops all that no reader, present or lost, is yet to take.
-  void Shed();
+  // Drops all but what a reader, present or lost, is yet to take, and `history_bytes` before that.
+  void Shed(uint64_t history_bytes);
 
  private:
-  struct LostReader {
-    uint64_t offset = 0;
-    std::chrono::steady_clock::time_point until;
-  };
-
-  void ForgetExpiredReader();
+  void ForgetExpiredReaders();
   std::optional<uint64_t> SlowestOffset() const;
   void DropBefore(uint64_t offset);
 
@@ -78,7 +74,7 @@ class OutputLog {
   Retention retention_;
   OutputBuffer buffer_;
   std::list<uint64_t> readers_;
-  std::optional<LostReader> lost_;
+  std::multimap<uint64_t, std::chrono::steady_clock::time_point> lost_;  // Offset, held until.
   Condition readers_moved_;
 };
 

@@ -38,6 +38,14 @@ std::chrono::system_clock::time_point TimeOf(const timespec& time) {
       std::chrono::nanoseconds(time.tv_nsec));
 }
 
+// The kernel lets a process read all about itself in /proc, whatever user it acts as.
+bool DescribesTheGuest(int fd) {
+  struct statfs file_system = {};
+  if (fstatfs(fd, &file_system) == 0 && file_system.f_type != PROC_SUPER_MAGIC) return false;
+  const Result<FileInfo> link = Describe(AT_FDCWD, PathOfFd(fd));
+  return !link.ok() || link->link_target.starts_with("/proc/" + std::to_string(getpid()) + '/');
+}
+
 }  // namespace
 
 Result<UniqueFd> OpenPath(int directory, const std::string& path, int flags, Reach reach) {
@@ -57,13 +65,9 @@ Result<UniqueFd> OpenForReading(int directory, const std::string& path, int extr
   // Looking first keeps a FIFO's writer, or a device, from noticing.
   ASSIGN_OR_RETURN(const UniqueFd found, OpenPath(directory, path, O_PATH | extra_flags));
   struct stat status = {};
-  struct statfs file_system = {};
   RETURN_IF_ERROR(Checked(fstat(found.get(), &status), "stat", path));
   RETURN_IF_ERROR(RequireRegular(status.st_mode, path));
-  if ((status.st_mode & S_IROTH) == 0 && fstatfs(found.get(), &file_system) == 0 &&
-      file_system.f_type == PROC_SUPER_MAGIC) {
-    return SystemFailure(EACCES, "open", path);
-  }
+  if (DescribesTheGuest(found.get())) return SystemFailure(EACCES, "open", path);
   UniqueFd file(open(PathOfFd(found.get()).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   if (!file.valid()) return SystemFailure("open", path);
   return file;

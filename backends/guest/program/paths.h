@@ -23,8 +23,7 @@ enum class Reach : uint8_t { kAnywhere, kBeneath };
 Result<UniqueFd> OpenPath(int directory, const std::string& path, int flags,
                           Reach reach = Reach::kAnywhere);
 
-// Opens a regular file. It never waits for a FIFO, and refuses the private files of /proc, since
-// those of /proc/self would be the guest's.
+// Opens a regular file. It never waits for a FIFO, and refuses the guest's own files in /proc.
 Result<UniqueFd> OpenForReading(int directory, const std::string& path, int extra_flags = 0);
 
 // kIsADirectory or kNotARegularFile, unless `mode` is that of a regular file.

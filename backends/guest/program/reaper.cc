@@ -1,6 +1,7 @@
 #include "backends/guest/program/reaper.h"
 
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,6 +10,11 @@
 #include <csignal>
 
 namespace sandboxd {
+
+void StopTracing(pid_t child, int signal) {
+  // A traced exec raises SIGTRAP, which is meant for the tracer alone.
+  ptrace(PTRACE_DETACH, child, 0, signal == SIGTRAP ? 0 : signal);
+}
 
 Task<int> Reaper::Exit::Await() {
   while (!status_) co_await happened_.Wait();
@@ -31,8 +37,10 @@ Reaper::Reaper(std::unique_ptr<Pollable> signals) : signals_(std::move(signals))
   tasks_.Spawn(Run());
 }
 
-std::shared_ptr<Reaper::Exit> Reaper::Watch(pid_t child) {
-  return watched_[child] = std::make_shared<Exit>();
+std::shared_ptr<Reaper::Exit> Reaper::Watch(pid_t child, bool must_run) {
+  const auto exit = std::make_shared<Exit>();
+  exit->must_run_ = must_run;
+  return watched_[child] = exit;
 }
 
 std::optional<int> Reaper::TakeOrphanStatus(pid_t pid) {
@@ -49,7 +57,16 @@ Task<> Reaper::Run() {
     signalfd_siginfo signal = {};
     if (read(signals_->fd(), &signal, sizeof(signal)) < 0) continue;
     int status = 0;
-    for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) Record(pid, status);
+    for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
+      if (!WIFSTOPPED(status)) {
+        Record(pid, status);
+      } else if (const auto watched = watched_.find(pid);
+                 watched != watched_.end() && watched->second->must_run_) {
+        kill(pid, SIGCONT);
+      } else {
+        StopTracing(pid, WSTOPSIG(status));
+      }
+    }
   }
 }
 

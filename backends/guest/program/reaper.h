@@ -17,6 +17,10 @@
 
 namespace sandboxd {
 
+// A child can make its parent its tracer, with PTRACE_TRACEME, and then stops at each signal. This
+// lets it go on with `signal`, and does nothing to a child that is not traced.
+void StopTracing(pid_t child, int signal);
+
 // Waits for all of the guest's children, and for the orphans that fall to it.
 class Reaper {
  public:
@@ -30,14 +34,16 @@ class Reaper {
    private:
     friend Reaper;
 
+    bool must_run_ = false;
     std::optional<int> status_;
     Condition happened_;
   };
 
   static Result<std::unique_ptr<Reaper>> Start();
 
-  // Call it after the fork, before the next co_await.
-  std::shared_ptr<Exit> Watch(pid_t child);
+  // Call it after the fork, before the next co_await. A child that must run is continued whenever
+  // it is stopped.
+  std::shared_ptr<Exit> Watch(pid_t child, bool must_run = false);
 
   // The wait status of `pid`, if that is among the last orphans to end. Each is given out once.
   std::optional<int> TakeOrphanStatus(pid_t pid);

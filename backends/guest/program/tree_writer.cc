@@ -10,6 +10,7 @@
 #include <chrono>
 #include <cstdio>
 #include <functional>
+#include <tuple>
 #include <utility>
 
 #include "backends/system/files.h"
@@ -36,8 +37,8 @@ Result<UniqueFd> UnlessEscaping(Result<UniqueFd> opened, const std::string& path
 
 }  // namespace
 
-TreeWriter::TreeWriter(Account account, UniqueFd root)
-    : account_(std::move(account)), root_(std::move(root)) {}
+TreeWriter::TreeWriter(Account account, UniqueFd root, bool keep_owners)
+    : account_(std::move(account)), root_(std::move(root)), keep_owners_(keep_owners) {}
 
 Result<> TreeWriter::Add(const TreeItem& item) {
   if (const auto* entry = std::get_if<TreeEntry>(&item)) return AddEntry(*entry);
@@ -67,7 +68,14 @@ Result<> TreeWriter::AddContents(std::string_view data) {
   const std::unique_ptr<AtomicFile> file = std::move(file_);
   RETURN_IF_ERROR(Checked(futimens(file->fd(), TimesOf(file_info_).data()), "set the time of",
                           file_info_.name));
+  As(account_, [&] { SetOwner(file->fd(), "", file_info_); });
   return file->Commit(file_info_.mode);
+}
+
+void TreeWriter::SetOwner(int directory, const std::string& name, const FileInfo& info) const {
+  if (!keep_owners_) return;
+  std::ignore =
+      fchownat(directory, name.c_str(), info.uid, info.gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
 }
 
 Result<Entry> TreeWriter::Locate(const std::string& path) {
@@ -118,6 +126,7 @@ Result<> TreeWriter::AddLinkOrFifo(const Entry& place, const TreeEntry& entry) {
   }
   RETURN_IF_ERROR(Checked(made, "make", info.name));
   if (entry.hard_link.empty()) {
+    SetOwner(parent, temporary, info);
     utimensat(parent, temporary.c_str(), TimesOf(info).data(), AT_SYMLINK_NOFOLLOW);
   }
   Result<> renamed =
@@ -135,6 +144,7 @@ Result<TreeSummary> TreeWriter::Finish() {
     ASSIGN_OR_RETURN(
         const UniqueFd directory,
         OpenPath(root_.get(), info.name, O_PATH | O_DIRECTORY | O_NOFOLLOW, Reach::kBeneath));
+    SetOwner(directory.get(), "", info);
     const std::string path = PathOfFd(directory.get());
     // Someone else's directory, such as /tmp, stays as it is.
     if (chmod(path.c_str(), info.mode) != 0 && errno == EPERM) continue;

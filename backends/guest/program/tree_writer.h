@@ -20,7 +20,8 @@ namespace sandboxd {
 // outside it, whatever links it holds.
 class TreeWriter {
  public:
-  TreeWriter(Account account, UniqueFd root);
+  // With `keep_owners`, entries get the owners that they name where the account may give them away.
+  TreeWriter(Account account, UniqueFd root, bool keep_owners = false);
 
   Result<> Add(const TreeItem& item);
   Result<TreeSummary> Finish();
@@ -28,12 +29,14 @@ class TreeWriter {
  private:
   Result<> AddEntry(const TreeEntry& entry);
   Result<> AddContents(std::string_view data);
+  void SetOwner(int directory, const std::string& name, const FileInfo& info) const;
   Result<Entry> Locate(const std::string& path);
   Result<> AddDirectory(const Entry& place, const FileInfo& info);
   Result<> AddLinkOrFifo(const Entry& place, const TreeEntry& entry);
 
   Account account_;
   UniqueFd root_;
+  bool keep_owners_;
   TreeSummary summary_;
 
   std::unique_ptr<AtomicFile> file_;  // While its contents arrive.

@@ -14,6 +14,7 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "backends/linux/launcher/mounts.h"
@@ -50,12 +51,21 @@ Result<> HandOverCgroup(const CgroupPlan& cgroups) {
   return Checked(dup2(commands.get(), kGuestCgroupFd), "hand over", cgroups.commands);
 }
 
-// A limit of 1 also stops the dumps that the kernel would pipe to a program on the host.
-Result<> ForbidCoreDumps() {
-  rlimit limit = {};
-  getrlimit(RLIMIT_CORE, &limit);
-  limit.rlim_cur = limit.rlim_max = std::min<rlim_t>(limit.rlim_max, 1);
-  return Checked(setrlimit(RLIMIT_CORE, &limit), "forbid core dumps");
+// What the daemon's user may do, such as real-time scheduling, is not for sandboxes.
+Result<> LowerResourceLimits() {
+  const std::array<std::pair<int, rlim_t>, 4> most = {{
+      {RLIMIT_CORE, 1},  // Only this value also stops dumps that are piped to the host's handler.
+      {RLIMIT_MEMLOCK, rlim_t{8} << 20U},
+      {RLIMIT_NICE, 0},
+      {RLIMIT_RTPRIO, 0},
+  }};
+  for (const auto& [resource, value] : most) {
+    rlimit limit = {};
+    getrlimit(resource, &limit);
+    limit.rlim_cur = limit.rlim_max = std::min(limit.rlim_max, value);
+    RETURN_IF_ERROR(Checked(setrlimit(resource, &limit), "lower a resource limit"));
+  }
+  return Ok();
 }
 
 // The guest also keeps CAP_SYS_ADMIN, outside the bounding set, where no command can come by it.
@@ -105,7 +115,7 @@ Result<> ConfineAndBecomeGuest(IdMode mode, const SandboxPlan& plan) {
   // Before the pivot: a new /proc may only be mounted while the host's is in sight.
   RETURN_IF_ERROR(ApplyMounts(plan.mounts));
   RETURN_IF_ERROR(PivotInto(plan.new_root));
-  RETURN_IF_ERROR(ForbidCoreDumps());
+  RETURN_IF_ERROR(LowerResourceLimits());
   RETURN_IF_ERROR(DropCapabilities(mode));
   RETURN_IF_ERROR(InstallFilter(plan.seccomp_filter));
   return ExecuteGuest(plan.cgroups);

@@ -11,6 +11,7 @@
 #include "backends/linux/launcher/measure.h"
 #include "backends/linux/launcher/plan.h"
 #include "backends/linux/launcher/start_sandbox.h"
+#include "backends/linux/launcher/user_namespace.h"
 #include "backends/system/files.h"
 #include "backends/system/tree_walker.h"
 
@@ -30,16 +31,15 @@ Result<> Main() {
   const std::optional<LauncherPlan> plan = Decode<LauncherPlan>(encoded);
   if (!plan) return Failure{.message = "the launcher got no plan"};
   if (plan->hold_namespace) return HoldNamespace();
-  if (plan->mode == IdMode::kSubordinate) {
-    RETURN_IF_ERROR(Checked(setns(kLauncherUserNamespaceFd, CLONE_NEWUSER),
-                            "enter the namespace of the subordinate ids"));
-  }
   if (plan->sandbox) return StartSandbox(plan->mode, *plan->sandbox);
   if (plan->measure) {
     ASSIGN_OR_RETURN(const auto sizes, MeasureSandboxes(plan->mode, *plan->measure));
     return WriteAll(STDOUT_FILENO, Encode(sizes), "the sizes");
   }
-  return plan->remove_disk ? RemoveTree(AT_FDCWD, kDiskFolder) : Ok();
+  if (!plan->remove_disk) return Ok();
+  // A single user can open what it has closed, even if the host no longer allows namespaces.
+  if (plan->mode != IdMode::kSingle) RETURN_IF_ERROR(TakeChargeOfFiles(plan->mode));
+  return RemoveTree(AT_FDCWD, kDiskFolder);
 }
 
 }  // namespace

@@ -2,14 +2,14 @@
 
 #include <sched.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "backends/linux/launcher/start_sandbox.h"
+#include "backends/linux/launcher/user_namespace.h"
 #include "backends/system/files.h"
 #include "backends/system/kernel_text.h"
 #include "backends/system/tree_walker.h"
@@ -18,49 +18,66 @@ namespace sandboxd {
 namespace {
 
 // None if the directory has gone, as processes do.
-std::vector<std::string> NamesIn(const std::string& path) {
-  const Result<UniqueFd> directory = OpenAt(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
+std::vector<std::string> NamesIn(int parent, const std::string& path) {
+  const Result<UniqueFd> directory = OpenAt(parent, path, O_RDONLY | O_DIRECTORY);
   if (!directory.ok()) return {};
   Result<std::vector<std::string>> names = ListNames(directory->get(), path);
   return names.ok() ? *std::move(names) : std::vector<std::string>();
 }
 
-uint64_t MeasureRemovedFiles(const MeasuredSandbox& sandbox) {
-  struct stat folder = {};
-  if (sandbox.guest == 0 || stat(sandbox.folder.c_str(), &folder) != 0) return 0;
+// It leaves this process in the sandbox's user namespace, from where every process there is open
+// to it. Zero for a sandbox whose guest has gone.
+uint64_t EnterAndMeasureRemovedFiles(const MeasuredSandbox& sandbox) {
+  const std::string guest = "/proc/" + std::to_string(sandbox.guest);
   // The sandbox's own /proc lists just its processes.
-  const std::string proc = "/proc/" + std::to_string(sandbox.guest) + "/root/proc/";
-  std::map<ino_t, uint64_t> removed;
-  for (const std::string& process : NamesIn(proc)) {
+  const Result<UniqueFd> proc = OpenAt(AT_FDCWD, guest + "/root/proc", O_PATH | O_DIRECTORY);
+  const Result<UniqueFd> users = OpenAt(AT_FDCWD, guest + "/ns/user", O_RDONLY);
+  struct stat folder = {};
+  if (!proc.ok() || !users.ok() || stat(sandbox.folder.c_str(), &folder) != 0 ||
+      setns(users->get(), CLONE_NEWUSER) != 0) {
+    return 0;
+  }
+  uint64_t bytes = 0;
+  std::set<ino_t> counted;
+  for (const std::string& process : NamesIn(proc->get(), ".")) {
     if (!ParseNumber(process)) continue;
-    const std::string descriptors = proc + process + "/fd/";
-    for (const std::string& fd : NamesIn(descriptors)) {
+    const std::string descriptors = process + "/fd/";
+    for (const std::string& fd : NamesIn(proc->get(), descriptors)) {
       struct stat file = {};
-      if (stat((descriptors + fd).c_str(), &file) == 0 && file.st_nlink == 0 &&
-          file.st_dev == folder.st_dev) {
-        removed[file.st_ino] = file.st_blocks * S_BLKSIZE;
+      if (fstatat(proc->get(), (descriptors + fd).c_str(), &file, 0) == 0 && file.st_nlink == 0 &&
+          file.st_dev == folder.st_dev && counted.insert(file.st_ino).second) {
+        bytes += file.st_blocks * S_BLKSIZE;
       }
     }
   }
-  uint64_t bytes = 0;
-  for (const auto& [inode, size] : removed) bytes += size;
   return bytes;
+}
+
+Result<uint64_t> MeasureRemovedFiles(const MeasuredSandbox& sandbox) {
+  ASSIGN_OR_RETURN(Pipe answer, MakePipe());
+  const pid_t child = fork();
+  RETURN_IF_ERROR(Checked(child, "fork"));
+  if (child == 0) {
+    const std::string bytes = Encode(EnterAndMeasureRemovedFiles(sandbox));
+    _exit(WriteAll(answer.write_end.get(), bytes, "the size").ok() ? 0 : 1);
+  }
+  answer.write_end.Reset();
+  waitpid(child, nullptr, 0);
+  ASSIGN_OR_RETURN(const std::string bytes, ReadAll(answer.read_end.get(), "the size"));
+  return Decode<uint64_t>(bytes).value_or(0);
 }
 
 }  // namespace
 
 Result<std::vector<uint64_t>> MeasureSandboxes(IdMode mode,
                                                const std::vector<MeasuredSandbox>& sandboxes) {
+  // This comes first: from a new user namespace, the sandboxes of an earlier daemon are out of
+  // reach.
   std::vector<uint64_t> sizes(sandboxes.size());
-  std::ranges::transform(sandboxes, sizes.begin(), MeasureRemovedFiles);
-  if (mode == IdMode::kSingle) {
-    // With a namespace's capabilities, the user can enter the directories that a sandbox has
-    // closed. That comes second, because it puts the sandboxes' processes out of reach.
-    const uid_t uid = geteuid();
-    const gid_t gid = getegid();
-    RETURN_IF_ERROR(Checked(unshare(CLONE_NEWUSER), "make a user namespace"));
-    RETURN_IF_ERROR(MapSingleId("self", kSandboxUserId, uid, gid));
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    ASSIGN_OR_RETURN(sizes[i], MeasureRemovedFiles(sandboxes[i]));
   }
+  RETURN_IF_ERROR(TakeChargeOfFiles(mode));
   for (size_t i = 0; i < sizes.size(); ++i) {
     ASSIGN_OR_RETURN(const uint64_t visible, MeasureTree(AT_FDCWD, sandboxes[i].folder));
     sizes[i] += visible;

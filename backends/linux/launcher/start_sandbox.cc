@@ -13,6 +13,7 @@
 
 #include "backends/linux/launcher/confine.h"
 #include "backends/linux/launcher/mounts.h"
+#include "backends/linux/launcher/user_namespace.h"
 #include "backends/system/files.h"
 #include "backends/system/linux_calls.h"
 
@@ -71,7 +72,7 @@ Result<UniqueFd> EnterCgroups(const CgroupPlan& cgroups) {
 }
 
 Result<> MapIds(IdMode mode, const SandboxPlan& plan, const std::string& process) {
-  if (mode == IdMode::kSingle) return MapSingleId(process, kSandboxUserId, geteuid(), getegid());
+  if (mode == IdMode::kSingle) return MapSingleId(process, geteuid(), getegid());
   const std::string map =
       "0 " + std::to_string(plan.ids.first) + ' ' + std::to_string(plan.ids.count);
   RETURN_IF_ERROR(WriteControlFile(AT_FDCWD, "/proc/" + process + "/uid_map", map));
@@ -92,19 +93,9 @@ Result<> MapIds(IdMode mode, const SandboxPlan& plan, const std::string& process
 
 }  // namespace
 
-Result<> MapSingleId(const std::string& process, uint32_t inside, uid_t uid, gid_t gid) {
-  const std::string proc = "/proc/" + process;
-  const auto map = [&](uint32_t id) {
-    return std::to_string(inside) + ' ' + std::to_string(id) + " 1";
-  };
-  // The kernel refuses an unprivileged group map while setgroups is allowed.
-  RETURN_IF_ERROR(WriteControlFile(AT_FDCWD, proc + "/setgroups", "deny"));
-  RETURN_IF_ERROR(WriteControlFile(AT_FDCWD, proc + "/uid_map", map(uid)));
-  return WriteControlFile(AT_FDCWD, proc + "/gid_map", map(gid));
-}
-
 Result<> StartSandbox(IdMode mode, const SandboxPlan& plan) {
   RETURN_IF_ERROR(YieldToHostOnOom());
+  if (mode != IdMode::kSingle) RETURN_IF_ERROR(TakeChargeOfFiles(mode));
   RETURN_IF_ERROR(PrepareDisk(mode, plan));
   if (mode != IdMode::kSingle) RETURN_IF_ERROR(AdoptIds(plan));
   ASSIGN_OR_RETURN(const UniqueFd cgroup, EnterCgroups(plan.cgroups));

@@ -1,0 +1,207 @@
+// The daemon's side against the real guest, for the rules of a dial, and against a scripted peer,
+// for what the real guest never sends.
+
+#include "backends/guest/client/guest_sandbox.h"
+
+#include <sys/socket.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <functional>
+#include <utility>
+
+#include "backends/guest/protocol/calls.h"
+#include "backends/guest/protocol/multiplexer.h"
+#include "backends/guest/protocol/socket_channel.h"
+#include "backends/guest/protocol/tree_frames.h"
+#include "backends/local/guest_start.h"
+#include "backends/local/sealed_program.h"
+#include "base/async/task_group.h"
+#include "daemon/core/error.h"
+#include "gtest/gtest.h"
+
+namespace sandboxd {
+namespace {
+
+using Dialer = std::function<absl::StatusOr<std::unique_ptr<Channel>>()>;
+
+template <typename T>
+T Await(Task<T> task) {
+  return static_cast<T>(
+      RunLoopUntilDone(WithTimeout(std::chrono::minutes(2), std::move(task))).value());
+}
+
+class TestBox : public Box {
+ public:
+  explicit TestBox(Dialer dial) : dial_(std::move(dial)) {}
+
+  Task<absl::StatusOr<std::unique_ptr<Channel>>> Dial() override { co_return dial_(); }
+  Task<absl::StatusOr<Usage>> MeasureUsage(Usage reported) override { co_return reported; }
+
+ private:
+  Dialer dial_;
+};
+
+class RealGuestTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_TRUE(folder_.Make({}).ok());
+    config_.workspace = directory_;
+    const UniqueFd program = *SealGuestProgram();
+    GuestStart start = *GuestStart::Prepare(folder_);
+    guest_.emplace(*HelperProcess::Start({.argv = {"sandboxd-guest"},
+                                          .program = program.get(),
+                                          .descriptors = start.descriptors()}));
+    ASSERT_TRUE(start.Complete(guest_->pid(), config_, *guest_).ok());
+  }
+  void TearDown() override { std::filesystem::remove_all(directory_); }
+
+  static std::string MakeDirectory() {
+    std::string pattern = testing::TempDir() + "guest-XXXXXX";
+    return mkdtemp(pattern.data());
+  }
+
+  std::unique_ptr<Box> NewBox() {
+    return std::make_unique<TestBox>([this] { return folder_.Dial(); });
+  }
+
+  std::unique_ptr<Channel> DialWith(const std::string& key) {
+    std::unique_ptr<Channel> channel = *folder_.Dial();
+    const std::array<std::string_view, 2> proof = {kDialMagic, key};
+    EXPECT_TRUE(Await(channel->Write(proof)));
+    return channel;
+  }
+
+  static bool Closes(Channel& channel) {
+    char byte = 0;
+    return Await(channel.Read({&byte, 1})) == 0;
+  }
+
+  std::string directory_ = MakeDirectory();
+  SandboxFolder folder_{directory_, "box"};
+  GuestConfig config_ = NewGuestConfig({.max_commands = 4}, std::chrono::minutes(5));
+  std::optional<HelperProcess> guest_;
+};
+
+TEST_F(RealGuestTest, AWrongKeyIsTurnedAwayAndDisplacesNobody) {
+  int dials = 0;
+  const auto sandbox = Await(MeetGuest(std::make_unique<TestBox>([&] {
+                                         ++dials;
+                                         return folder_.Dial();
+                                       }),
+                                       config_.key, ""));
+  ASSERT_TRUE(sandbox.ok());
+  EXPECT_TRUE(Closes(*DialWith(std::string(kGuestKeyBytes, '0'))));
+  EXPECT_TRUE(Await((*sandbox)->files().Stat({"."}, false)).ok());
+  EXPECT_EQ(dials, 1);
+}
+
+TEST_F(RealGuestTest, ADialDisplacesTheOneBefore) {
+  const std::unique_ptr<Channel> first = DialWith(config_.key);
+  const auto sandbox = Await(MeetGuest(NewBox(), config_.key, ""));
+  ASSERT_TRUE(sandbox.ok());
+  EXPECT_TRUE(Closes(*first));
+}
+
+TEST_F(RealGuestTest, AnotherBootIdIsAnotherSandbox) {
+  Placement placement = (*Await(MeetGuest(NewBox(), config_.key, "")))->placement();
+  placement.handle += "00";
+  const auto sandbox = RejoinGuest(NewBox(), placement);
+  ASSERT_TRUE(sandbox.ok());
+  EXPECT_EQ(Await((*sandbox)->AwaitEnding()).reason, EndReason::kLost);
+  EXPECT_EQ(ReasonOf(Await((*sandbox)->files().Stat({"."}, false)).status()),
+            Reason::kSandboxEnded);
+}
+
+// Describes itself as a guest does, and answers the next call with the frames that it is given.
+class ScriptedGuestTest : public testing::Test {
+ protected:
+  static std::string Bytes(uint32_t stream, const Frame& frame) {
+    return Encode(stream) + Encode<uint32_t>(frame.head.size()) +
+           Encode<uint32_t>(frame.body.size()) + Encode(static_cast<uint32_t>(frame.kind)) +
+           frame.head + frame.body;
+  }
+
+  static Task<> Send(Channel& channel, std::string bytes) {
+    const std::array<std::string_view, 1> pieces = {bytes};
+    co_await channel.Write(pieces);
+  }
+
+  static Task<> Describe(Channel& channel) {
+    std::array<char, 256> heard{};
+    // Anything after the proof is the question.
+    for (size_t count = 0; count <= kDialMagic.size() + std::string_view("key").size();) {
+      count += co_await channel.Read(heard);
+    }
+    const Frame description = {FrameKind::kReply, Encode(GuestDescription{1, "boot"})};
+    co_await Send(channel, Bytes(1, description));
+  }
+
+  // `call` must fail because the sandbox was given up.
+  void ExpectDistrust(const std::function<Task<absl::Status>(Sandbox&)>& call,
+                      const std::vector<Frame>& answer) {
+    SocketPair pair = *MakeSocketPair();
+    const std::unique_ptr<Channel> peer = *MakeSocketChannel(std::move(pair.theirs));
+    TaskGroup answering;
+    answering.Spawn(Describe(*peer));
+    const auto dial = [&] { return *MakeSocketChannel(std::move(pair.ours)); };
+    const auto sandbox = Await(MeetGuest(std::make_unique<TestBox>(dial), "key", ""));
+    ASSERT_TRUE(sandbox.ok());
+
+    std::string bytes;
+    for (const Frame& frame : answer) bytes += Bytes(2, frame);
+    absl::Status status;
+    const auto make_call = [&]() -> Task<> { status = co_await call(**sandbox); };
+    TaskGroup calling;
+    calling.Spawn(make_call());
+    answering.Spawn(Send(*peer, bytes));
+    EXPECT_EQ(Await((*sandbox)->AwaitEnding()).reason, EndReason::kGuestDied);
+    reader_may_go_on_.NotifyAll();
+    Await(calling.Join());
+    EXPECT_EQ(ReasonOf(status), Reason::kSandboxEnded) << status;
+  }
+
+  static Task<absl::Status> ReadTree(Sandbox& sandbox) {
+    return sandbox.files().ReadTree(
+        {"."}, {}, [](TreeItem) -> Task<absl::Status> { co_return absl::OkStatus(); });
+  }
+
+  Condition reader_may_go_on_;
+  const Frame done_ = {FrameKind::kReply, Encode(Nothing())};
+};
+
+TEST_F(ScriptedGuestTest, ATreeCannotLeadOutside) {
+  for (const char* name : {"../x", "/etc/x", "a//b", ""}) {
+    ExpectDistrust(ReadTree, {ToFrame(TreeEntry{{name}}), done_});
+  }
+  ExpectDistrust(ReadTree, {ToFrame(TreeEntry{{"x"}, "../y"}), done_});
+  ExpectDistrust(ReadTree, {ToFrame(TreeEntry{{"x", FileType::kDevice}}), done_});
+}
+
+TEST_F(ScriptedGuestTest, ContentsMustMatchTheirSize) {
+  const Frame entry = ToFrame(TreeEntry{{"x", FileType::kRegular, 2}});
+  ExpectDistrust(ReadTree, {entry, {.body = "1"}, done_});
+  ExpectDistrust(ReadTree, {entry, {.body = "123"}, done_});
+}
+
+TEST_F(ScriptedGuestTest, MalformedFramesAndForgedReasonsEndTheSandbox) {
+  ExpectDistrust(ReadTree, {{static_cast<FrameKind>(99)}});
+  ExpectDistrust(ReadTree, {{.body = std::string(kMaxFrameBytesToDaemon + 1, 'x')}});
+  ExpectDistrust(ReadTree, {{FrameKind::kCredit, Encode(uint32_t{1})}});
+  ExpectDistrust(ReadTree, {{FrameKind::kFailure, Encode(Failure{Reason::kSandboxNotFound})}});
+}
+
+TEST_F(ScriptedGuestTest, AGuestCannotPileUpDataBeyondItsWindow) {
+  bool stalled = false;
+  const Sink<FileItem> slow_reader = [&](FileItem) -> Task<absl::Status> {
+    if (!std::exchange(stalled, true)) co_await reader_may_go_on_.Wait();
+    co_return absl::OkStatus();
+  };
+  std::vector<Frame> flood(6, {.body = std::string(kFileChunkBytes, 'x')});
+  flood[0] = {.head = Encode(FileInfo())};
+  ExpectDistrust([&](Sandbox& sandbox) { return sandbox.files().Read({"x"}, {}, slow_reader); },
+                 flood);
+}
+
+}  // namespace
+}  // namespace sandboxd

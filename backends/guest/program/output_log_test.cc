@@ -1,0 +1,123 @@
+#include "backends/guest/program/output_log.h"
+
+#include <optional>
+#include <random>
+#include <string>
+
+#include "base/async/task_group.h"
+#include "gtest/gtest.h"
+
+namespace sandboxd {
+namespace {
+
+constexpr Retention kSmall = {.tail_bytes = 8, .lead_bytes = 4, .history_bytes = 12};
+
+class OutputLogTest : public testing::Test {
+ protected:
+  uint64_t kept_ = 0;
+  OutputLog log_{OutputStream::kStdout, kept_, kSmall};
+};
+
+TEST_F(OutputLogTest, WithNoReaderKeepsTheTailAndCountsTheRest) {
+  log_.Append("0123456789abcdef");
+  EXPECT_TRUE(log_.HasRoom());
+  EXPECT_EQ(kept_, 8);
+  const Output output = OutputLog::Reader(log_, 3).Take();
+  EXPECT_EQ(output.data, "89abcdef");
+  EXPECT_EQ(output.offset, 8);
+  EXPECT_EQ(output.dropped_bytes, 5);
+}
+
+TEST_F(OutputLogTest, TheSlowestReaderHoldsTheWriterAndLosesNothing) {
+  OutputLog::Reader slow(log_, 0);
+  OutputLog::Reader fast(log_, 0);
+  log_.Append("0123456789abcdef");
+  fast.Take();
+  log_.Shed(0);
+  EXPECT_FALSE(log_.HasRoom());
+  EXPECT_EQ(slow.Take().data, "0123456789abcdef");
+  EXPECT_TRUE(log_.HasRoom());
+}
+
+TEST_F(OutputLogTest, ALostReaderCanComeBackForWhatWasInFlight) {
+  std::optional<OutputLog::Reader> reader(std::in_place, log_, 0);
+  log_.Append("0123456789");
+  reader->Take();
+  reader.reset();
+  log_.Append("abcdefgh");
+  EXPECT_FALSE(log_.HasRoom());
+  reader.emplace(log_, 1);
+  EXPECT_EQ(reader->Take().data, "123456789abcdefgh");
+  EXPECT_TRUE(log_.HasRoom());
+}
+
+TEST_F(OutputLogTest, AReaderFurtherOnDoesNotReleaseALostOnesPlace) {
+  {
+    const OutputLog::Reader lost(log_, 0);
+  }
+  log_.Append("0123456789");
+  const OutputLog::Reader other(log_, 10);
+  EXPECT_FALSE(log_.HasRoom());
+}
+
+TEST_F(OutputLogTest, SheddingKeepsWhatMayBeInFlight) {
+  OutputLog::Reader reader(log_, 0);
+  log_.Append("0123456789");
+  reader.Take();
+  log_.Shed(3);
+  EXPECT_EQ(OutputLog::Reader(log_, 0).Take().data, "789");
+}
+
+TEST_F(OutputLogTest, VisitorsDoNotProlongALostReadersPlace) {
+  Retention brief = kSmall;
+  brief.hold = std::chrono::milliseconds(50);
+  OutputLog log(OutputStream::kStdout, kept_, brief);
+  {
+    const OutputLog::Reader lost(log, 0);
+  }
+  log.Append("0123456789");
+  const auto give_up = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  while (!log.HasRoom() && std::chrono::steady_clock::now() < give_up) {
+    const OutputLog::Reader visitor(log, 10);
+  }
+  EXPECT_TRUE(log.HasRoom());
+}
+
+TEST_F(OutputLogTest, ALostReadersPlaceIsGivenUpInTime) {
+  Retention brief = kSmall;
+  brief.hold = std::chrono::milliseconds(5);
+  OutputLog log(OutputStream::kStdout, kept_, brief);
+  {
+    const OutputLog::Reader lost(log, 0);
+  }
+  log.Append("0123456789");
+  ASSERT_TRUE(RunLoopUntilDone(WithTimeout(std::chrono::minutes(1), log.AwaitRoom())));
+  log.Trim();
+  EXPECT_EQ(kept_, 8);
+}
+
+TEST(OutputBufferTest, AgreesWithAString) {
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    std::mt19937 random(seed);
+    OutputBuffer buffer;
+    std::string model;
+    const auto somewhere = [&] {
+      return buffer.begin() + random() % (buffer.end() - buffer.begin() + 1);
+    };
+    for (int step = 0; step < 60; ++step) {
+      std::string piece(random() % (size_t{2} << (random() % (seed + 1))), '\0');
+      for (char& byte : piece) byte = static_cast<char>(random());
+      buffer.Append(piece);
+      model += piece;
+      if (random() % 4 == 0) buffer.DropBefore(random() % 4 == 0 ? buffer.end() : somewhere());
+      ASSERT_EQ(buffer.end(), model.size());
+      const uint64_t offset = somewhere();
+      const size_t length = random() % 600'000;
+      ASSERT_TRUE(buffer.Copy(offset, length) == model.substr(offset, length))
+          << seed << " " << step;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace sandboxd
