@@ -38,7 +38,7 @@ uint64_t CpuQuota(double cpus) { return std::llround(cpus * kCpuPeriodMicrosecon
 
 // On v2 a cgroup that hands controllers down can hold no process, so the daemon moves to a leaf.
 Result<> VacateForControllers(const std::string& cgroup, const std::string& controllers) {
-  const Result<> enabled = Set(cgroup, "cgroup.subtree_control", controllers);
+  Result<> enabled = Set(cgroup, "cgroup.subtree_control", controllers);
   if (!enabled.FailedWith(EBUSY)) return enabled;
   ASSIGN_OR_RETURN(const std::string members, ReadSmallFile(AT_FDCWD, cgroup + "/cgroup.procs"));
   if (ParseNumber(members) != getpid()) {

@@ -56,10 +56,8 @@ std::vector<MountStep> PlanMounts(const RootTemplate& root, const MountOptions& 
   steps.push_back({MountStep::kFresh, "tmpfs", inside("/dev/shm"), TmpfsOptions(shared, "1777")});
 
   steps.push_back({MountStep::kFresh, "proc", inside("/proc")});
-  // Both settings belong to the sandbox's own namespaces.
+  // The setting belongs to the sandbox's own namespace.
   steps.push_back({MountStep::kWrite, "", inside("/proc/sys/user/max_user_namespaces"), "0"});
-  steps.push_back(
-      {MountStep::kWrite, "", inside("/proc/sys/net/ipv4/ip_unprivileged_port_start"), "0"});
   // Through the second, the sandbox's root could offer the guest to the host's OOM killer.
   for (const char* path : {"/proc/sys", "/proc/1"}) {
     bind(inside(path), path);

@@ -12,9 +12,11 @@
 #include <sys/socket.h>
 
 #include <cerrno>
+#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -155,7 +157,6 @@ void AddRefusals(Rules& rules) {
 }
 
 void AddPermissions(Rules& rules, bool allow_clone3) {
-  rules.Add(SCMP_ACT_ALLOW, kAllowed);
   if (allow_clone3) rules.Add(SCMP_ACT_ALLOW, "clone3");
   rules.Add(SCMP_ACT_ALLOW, "clone", {Masked(0, kNamespaceFlags, 0)});
   // A cgroup namespace also needs the capability that only the guest has.
@@ -182,6 +183,36 @@ void AddPermissions(Rules& rules, bool allow_clone3) {
   rules.Add(SCMP_ACT_ALLOW, "personality", {IsInt(0, UINT32_MAX)});  // Only asks.
 }
 
+// Allows kAllowed, and otherwise runs on into what follows it. The kernel compiles the filter for
+// each sandbox, and as ranges of numbers this part is a third as long as libseccomp would make it.
+Result<std::vector<sock_filter>> CompileAllowedRanges() {
+  std::set<uint32_t> numbers;
+  for (const std::string_view call : Tokens(kAllowed, ' ')) {
+    const int number = seccomp_syscall_resolve_name(std::string(call).c_str());
+    if (number < 0) return SystemFailure(ENOSYS, "compile seccomp:", call);
+    numbers.insert(number);
+  }
+  // Where allowed and other numbers alternate, in order.
+  std::vector<uint32_t> edges;
+  for (const uint32_t number : numbers) {
+    if (!numbers.contains(number - 1)) edges.push_back(number);
+    if (!numbers.contains(number + 1)) edges.push_back(number + 1);
+  }
+  if (edges.size() >= UINT8_MAX) return SystemFailure(E2BIG, "compile seccomp:", "ranges");
+
+  std::vector<sock_filter> program = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+  for (size_t i = 0; i < edges.size(); ++i) {
+    const auto to_allow = static_cast<uint8_t>(edges.size() - i - 1);
+    const auto to_rest = static_cast<uint8_t>(to_allow + 1);
+    const uint8_t if_above = i + 1 == edges.size() ? to_rest : 0;
+    program.push_back(
+        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, edges[i], if_above, i % 2 == 0 ? to_rest : to_allow));
+  }
+  program.push_back(BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ALLOW));
+  return program;
+}
+
 }  // namespace
 
 Result<std::string> CompileSeccompFilter(bool allow_clone3) {
@@ -190,15 +221,18 @@ Result<std::string> CompileSeccompFilter(bool allow_clone3) {
   Rules permissions(SCMP_ACT_ERRNO(ENOSYS));
   AddPermissions(permissions, allow_clone3);
   ASSIGN_OR_RETURN(std::vector<sock_filter> program, refusals.Compile());
-  ASSIGN_OR_RETURN(const std::vector<sock_filter> allowlist, permissions.Compile());
+  ASSIGN_OR_RETURN(const std::vector<sock_filter> ranges, CompileAllowedRanges());
+  ASSIGN_OR_RETURN(const std::vector<sock_filter> conditional, permissions.Compile());
 
-  // libseccomp cannot say "allowed, except...", and each filter costs time to install. So the two
-  // are joined: where the first would allow a call, it jumps to the second.
+  // libseccomp cannot say "allowed, except...", and each filter costs time to install. So the parts
+  // are joined: where the first, which also checks the architecture, would allow a call, it goes
+  // on.
   for (size_t i = 0; i < program.size(); ++i) {
     if (program[i].code != (BPF_RET | BPF_K) || program[i].k != SCMP_ACT_ALLOW) continue;
     program[i] = BPF_STMT(BPF_JMP | BPF_JA, static_cast<uint32_t>(program.size() - i - 1));
   }
-  program.insert(program.end(), allowlist.begin(), allowlist.end());
+  program.insert(program.end(), ranges.begin(), ranges.end());
+  program.insert(program.end(), conditional.begin(), conditional.end());
   return std::string(reinterpret_cast<const char*>(program.data()),
                      program.size() * sizeof(sock_filter));
 }

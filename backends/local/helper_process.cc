@@ -153,7 +153,8 @@ Result<std::string> HelperProcess::ReadOutput() { return ReadAll(output_.get(), 
 Result<> HelperProcess::ExpectNoComplaint() {
   ASSIGN_OR_RETURN(std::string complaint, ReadAll(errors_.get(), name_));
   if (complaint.empty()) return Ok();
-  complaint.erase(std::min<size_t>(complaint.find_last_not_of('\n') + 1, 1024));
+  // Later lines tell of what followed from the first.
+  complaint.erase(std::min({complaint.find('\n', 1), complaint.size(), size_t{1024}}));
   return Failure{Reason::kBackendFailed, Printable(complaint)};
 }
 

@@ -44,7 +44,7 @@ class HelperProcess {
 
   // Each returns once the process and its children have closed that stream.
   Result<std::string> ReadOutput();
-  // Fails with the text of its stderr, if there is any.
+  // Fails with the first line of its stderr, if there is any.
   Result<> ExpectNoComplaint();
 
   // Call it once its stdout has ended. Fails unless it exits with 0.

@@ -2,11 +2,8 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,6 +15,7 @@
 #include <vector>
 
 #include "backends/linux/launcher/mounts.h"
+#include "backends/linux/launcher/network.h"
 #include "backends/system/files.h"
 #include "backends/system/linux_calls.h"
 
@@ -35,14 +33,6 @@ Result<> NameHost() {
   constexpr std::string_view kName = "sandbox";
   RETURN_IF_ERROR(Checked(sethostname(kName.data(), kName.size()), "set the host name"));
   return Checked(setdomainname("", 0), "clear the domain name");
-}
-
-Result<> RaiseLoopback() {
-  const UniqueFd control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  ifreq request = {};
-  std::strcpy(request.ifr_name, "lo");
-  request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
-  return Checked(ioctl(control.get(), SIOCSIFFLAGS, &request), "bring up the loopback");
 }
 
 Result<> HandOverCgroup(const CgroupPlan& cgroups) {
@@ -106,16 +96,16 @@ Result<> ExecuteGuest(const CgroupPlan& cgroups) {
 
 }  // namespace
 
-Result<> ConfineAndBecomeGuest(IdMode mode, const SandboxPlan& plan) {
+Result<> ConfineAndBecomeGuest(IdMode mode, const SandboxPlan& plan, int launcher) {
   RETURN_IF_ERROR(Checked(setsid(), "start a session"));
   RETURN_IF_ERROR(NameHost());
-  RETURN_IF_ERROR(RaiseLoopback());
   RETURN_IF_ERROR(MakeMountsPrivate());
   RETURN_IF_ERROR(HandOverCgroup(plan.cgroups));
   // Before the pivot: a new /proc may only be mounted while the host's is in sight.
   RETURN_IF_ERROR(ApplyMounts(plan.mounts));
   RETURN_IF_ERROR(PivotInto(plan.new_root));
   RETURN_IF_ERROR(LowerResourceLimits());
+  RETURN_IF_ERROR(JoinNetwork(launcher));
   RETURN_IF_ERROR(DropCapabilities(mode));
   RETURN_IF_ERROR(InstallFilter(plan.seccomp_filter));
   return ExecuteGuest(plan.cgroups);

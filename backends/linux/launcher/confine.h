@@ -6,9 +6,9 @@
 
 namespace sandboxd {
 
-// The life of a sandbox's first process, from its new namespaces to the exec of the guest. It
-// returns only a failure.
-Result<> ConfineAndBecomeGuest(IdMode mode, const SandboxPlan& plan);
+// The life of a sandbox's first process, from its new namespaces to the exec of the guest. Its
+// network comes over the socket `launcher`. It returns only a failure.
+Result<> ConfineAndBecomeGuest(IdMode mode, const SandboxPlan& plan, int launcher);
 
 }  // namespace sandboxd
 

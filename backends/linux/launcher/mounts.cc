@@ -81,10 +81,10 @@ Result<> PivotInto(const std::string& new_root) {
 }
 
 Result<UniqueFd> OpenAsOwnRoot(const std::string& path) {
-  const UniqueFd tree(static_cast<int>(
+  UniqueFd tree(static_cast<int>(
       syscall(SYS_open_tree, AT_FDCWD, path.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC)));
   if (!tree.valid()) return SystemFailure("clone the mount at", path);
-  return OpenAt(tree.get(), ".", O_RDONLY | O_DIRECTORY);
+  return tree;
 }
 
 Result<> MountImagePrivately(const std::string& image, const std::string& target) {

@@ -18,7 +18,8 @@ Result<> ApplyMounts(const std::vector<MountStep>& steps);
 // Makes `new_root` the root, and lets go of the host's mounts.
 Result<> PivotInto(const std::string& new_root);
 
-// Opens `path` as a mount of its own, so that no ".." leads out of it.
+// Opens `path` as a mount of its own, so that no ".." leads out of it. The last close of this
+// descriptor waits for the kernel's RCU, so hand on the descriptor itself.
 Result<UniqueFd> OpenAsOwnRoot(const std::string& path);
 
 // Moves this process into a new mount namespace, and there mounts the ext4 `image` on `target`.

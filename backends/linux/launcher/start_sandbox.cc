@@ -4,15 +4,17 @@
 #include <linux/securebits.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstdio>
-#include <utility>
 
 #include "backends/linux/launcher/confine.h"
 #include "backends/linux/launcher/mounts.h"
+#include "backends/linux/launcher/network.h"
 #include "backends/linux/launcher/user_namespace.h"
 #include "backends/system/files.h"
 #include "backends/system/linux_calls.h"
@@ -79,15 +81,13 @@ Result<> MapIds(IdMode mode, const SandboxPlan& plan, const std::string& process
   return WriteControlFile(AT_FDCWD, "/proc/" + process + "/gid_map", map);
 }
 
-[[noreturn]] void RunFirstProcess(IdMode mode, const SandboxPlan& plan, Pipe mapped) {
-  mapped.write_end.Reset();
+[[noreturn]] void RunFirstProcess(IdMode mode, const SandboxPlan& plan, int launcher) {
   dup2(STDERR_FILENO, STDOUT_FILENO);
-  // Made while the parent writes the id maps, as it is the slowest of the namespaces.
-  Result<> result = Checked(unshare(CLONE_NEWNET), "make a network namespace");
-  char go = 0;
-  if (read(mapped.read_end.get(), &go, 1) != 1) _exit(1);
-  if (result.ok()) result = ConfineAndBecomeGuest(mode, plan);
-  std::fprintf(stderr, "%s\n", result.status().message.c_str());
+  char mapped = 0;
+  if (read(launcher, &mapped, 1) == 1) {
+    const Result<> failed = ConfineAndBecomeGuest(mode, plan, launcher);
+    std::fprintf(stderr, "%s\n", failed.status().message.c_str());
+  }
   _exit(1);
 }
 
@@ -100,18 +100,24 @@ Result<> StartSandbox(IdMode mode, const SandboxPlan& plan) {
   if (mode != IdMode::kSingle) RETURN_IF_ERROR(AdoptIds(plan));
   ASSIGN_OR_RETURN(const UniqueFd cgroup, EnterCgroups(plan.cgroups));
 
-  ASSIGN_OR_RETURN(Pipe mapped, MakePipe());
+  std::array<int, 2> ends{};
+  RETURN_IF_ERROR(Checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
+                          "make a socket pair"));
+  UniqueFd ours(ends[0]);
+  UniqueFd theirs(ends[1]);
   const pid_t first =
       Clone(CLONE_PARENT | CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS,
             cgroup.get());
   RETURN_IF_ERROR(Checked(first, "make the sandbox's namespaces"));
-  if (first == 0) RunFirstProcess(mode, plan, std::move(mapped));
+  (first == 0 ? ours : theirs).Reset();
+  if (first == 0) RunFirstProcess(mode, plan, theirs.get());
 
   // Printed even if the rest fails, since the daemon has to reap it.
   const std::string pid = std::to_string(first);
   RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, pid, "the guest's pid"));
   RETURN_IF_ERROR(MapIds(mode, plan, pid));
-  return WriteAll(mapped.write_end.get(), "!", "the go-ahead");
+  RETURN_IF_ERROR(WriteAll(ours.get(), "!", "the go-ahead"));
+  return MakeNetwork(first, ours.get());
 }
 
 }  // namespace sandboxd
