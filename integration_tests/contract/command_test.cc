@@ -299,6 +299,23 @@ TEST_P(ExecContract, LosingTheSandboxIsAnErrorAndNoExitCode) {
   EXPECT_FALSE(transcript.finished);
 }
 
+// PTRACE_TRACEME makes the parent a tracer, which is then told of every signal.
+TEST_P(ExecContract, ACommandThatAsksToBeTracedIsNotTakenToHaveEnded) {
+  SKIP_IF_MISSING(NeedProgram("python3"));
+  const v1::RunResponse run = box().Run(R"(exec python3 -c '
+import ctypes, signal
+signal.signal(signal.SIGUSR1, lambda *_: print("handled"))
+ctypes.CDLL(None).ptrace(0, 0, 0, 0)
+signal.raise_signal(signal.SIGUSR1)
+exit(3)')");
+  EXPECT_THAT(run.exec(), Exited(3));
+  EXPECT_EQ(run.stdout(), "handled\n");
+}
+
+TEST_P(ExecContract, StoppingItsParentDoesNotHideACommandsExit) {
+  EXPECT_THAT(box().Run("kill -STOP $PPID; exit 3").exec(), Exited(3));
+}
+
 // None can finish before all have started, so a queue anywhere would hang this.
 TEST_P(ExecContract, ThreeHundredCommandsRunAtOnce) {
   constexpr size_t kCount = 300;

@@ -196,6 +196,13 @@ TEST_P(ExecContract, RootCanUnpackFilesOfAnotherOwner) {
   EXPECT_EQ(Must(box().Stat("theirs")).gid(), 4321);
 }
 
+TEST_P(ExecContract, AMoveByRootKeepsOwnersAlsoAcrossMounts) {
+  REQUIRE_CAPABILITY(MULTIPLE_USERS);
+  box().Output("mkdir /tmp/tree && echo >/tmp/tree/file && ln -s file /tmp/tree/link");
+  EXPECT_OK(box().Call<rpc::Move>("path: '/tmp/tree' destination: 'tree' user: 'root'"));
+  EXPECT_EQ(box().Output("find tree -user $(id -u) | sort"), "tree\ntree/file\ntree/link\n");
+}
+
 TEST_P(ExecContract, AnIsolatedNetworkHasOnlyAWorkingLoopback) {
   REQUIRE_CAPABILITY(NETWORK_ISOLATION);
   SKIP_IF_MISSING(NeedProgram("python3"));

@@ -50,6 +50,16 @@ INSTANTIATE_IN_MODES(CgroupContainment, ModesWithCgroups());
 using DiskContainment = Scenario;
 INSTANTIATE_IN_MODES(DiskContainment, AvailableModes());
 
+TEST_P(DiskContainment, RemovedFilesThatAreStillOpenCountAlsoAfterARestart) {
+  ASSERT_OK(Start());
+  const TestSandbox box = Create();
+  box.Output("exec 3>file; rm file; head -c 8M /dev/zero >&3; sleep 600 &");
+  EXPECT_GE(box.Usage().disk_bytes(), 8 * kMiB);
+  daemon().Kill();
+  ASSERT_OK(Start());
+  EXPECT_GE(box.Via(client()).Usage().disk_bytes(), 8 * kMiB);
+}
+
 TEST_P(CgroupContainment, AForkStorm) {
   const Census census = SettledCensus(daemon());
   const Neighbour neighbour(client());

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -227,6 +228,7 @@ TEST_P(Isolation, TheFilterRefusesRiskySystemCalls) {
       {"io_uring_setup", absl::StrCat(SYS_io_uring_setup, ", 0")},
       {"keyctl", absl::StrCat(SYS_keyctl, ", -1")},
       {"add_key", absl::StrCat(SYS_add_key, ", 0")},
+      {"subvolume", absl::StrCat(SYS_ioctl, ", -1, 0x5000940e")},
       {"TIOCSTI", absl::StrCat(SYS_ioctl, ", -1, 0x5412")},
   };
   std::string script = absl::StrCat(kSyscallFunction, "attempts = {\n");
@@ -240,6 +242,28 @@ TEST_P(Isolation, TheFilterRefusesRiskySystemCalls) {
   for (const std::string& user : Users()) {
     EXPECT_THAT(Python(Create(), script, user), testing::MatchesRegex(expected + "getpid ok\n"));
   }
+}
+
+TEST_P(Isolation, OnlyTcpAndUdpSocketsOpenAndLowPortsAreFree) {
+  SKIP_IF_MISSING(NeedProgram("python3"));
+  ASSERT_OK(Start());
+  const std::string script = absl::StrCat(R"(from socket import *
+attempts = {
+'tcp': lambda: socket(AF_INET, SOCK_STREAM).bind(('127.0.0.1', 80)),
+'udp': lambda: socket(AF_INET, SOCK_DGRAM, IPPROTO_UDP),
+'mptcp': lambda: socket(AF_INET, SOCK_STREAM, 262),
+})",
+                                          kReportAttempts);
+  EXPECT_EQ(Python(Create(), script, ""), "tcp ok\nudp ok\nmptcp ENOSYS\n");
+}
+
+// A core limit other than 1 would pipe the workload's crashes to the host's handler.
+TEST_P(Isolation, TheCoreLimitCannotBeChanged) {
+  ASSERT_OK(Start());
+  rlimit own = {};
+  getrlimit(RLIMIT_CORE, &own);
+  EXPECT_EQ(Create().Output("ulimit -c 0 && awk '/core/ {print $5}' /proc/self/limits"),
+            own.rlim_max == 0 ? "0\n" : "1\n");
 }
 
 TEST_P(Isolation, TheWorkloadCannotTraceLimitOrKillTheGuest) {

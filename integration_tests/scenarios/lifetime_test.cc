@@ -86,6 +86,19 @@ TEST(HostLifetime, EachByteArrivesOnceAcrossCrashesAndNothingRemains) {
   EXPECT_TRUE(census.NothingRemains());
 }
 
+// This guest is not PID 1, whose death would take all else with it.
+TEST(HostLifetime, TheDeathOfTheGuestLeavesNoCommandRunning) {
+  TestDaemon daemon({.config = absl::StrCat("default_backend = 'host'\n", kHostEnabled)});
+  ASSERT_OK(daemon.Start());
+  const Census census = SettledCensus(daemon);
+  const TestSandbox box = TestSandbox::Create(daemon.client());
+  const pid_t child = std::stoi(box.Output("setsid sleep 600 & echo $!"));
+  kill(std::stoi(box.Get().native_id()), SIGKILL);
+  EXPECT_EQ(box.AwaitEnd().end_reason(), v1::END_REASON_GUEST_DIED);
+  EXPECT_TRUE(WaitUntil([&] { return ProcessStatus(child, "Name") != "sleep"; }));
+  EXPECT_TRUE(census.NothingRemains());
+}
+
 TEST_P(Lifetime, AllThatWasAcknowledgedSurvivesACrash) {
   ASSERT_OK(Start());
   const std::string create =
@@ -179,7 +192,7 @@ TEST_P(Lifetime, ACrashDuringCreateOrDeleteLeavesNothingInvisible) {
   Create().Delete();
   const auto cycle = std::chrono::steady_clock::now() - start;
 
-  std::mt19937 random(20);
+  std::mt19937 random(20);  // NOLINT(bugprone-random-generator-seed): the points must repeat.
   for (int point = 0; point < 20; ++point) {
     SCOPED_TRACE(point);
     const bool deleting = point % 2 == 1;
@@ -264,7 +277,8 @@ TEST_P(Lifetime, TheSandboxOfALostClientGoesWithItsLease) {
   ASSERT_OK(Start());
   const TestSandbox other = Create();
   const std::string others_command = other.Spawn("exec sleep 600");
-  ASSERT_TRUE(WaitUntil([&] { return other.Output("grep -lsx sleep /proc/*/comm; true") != ""; }));
+  ASSERT_TRUE(
+      WaitUntil([&] { return !other.Output("grep -lsx sleep /proc/*/comm; true").empty(); }));
   const Census census(daemon());
   Relay relay(daemon().socket_path());
   const TestSandbox box = TestSandbox::Create(Client(relay.address()), ShortLease("idle_timeout"));
