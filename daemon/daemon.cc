@@ -36,7 +36,7 @@ constexpr std::chrono::seconds kWaitForDeletes{120};
 absl::Status CheckFitForProduction(const Registry& registry, const Policy& policy) {
   const absl::StatusOr<const RegisteredBackend*> backend =
       registry.FindAvailable(policy.default_backend);
-  const absl::Status status =
+  absl::Status status =
       backend.ok() ? CheckDefaultsEnforced(policy, (*backend)->offer) : backend.status();
   if (status.ok()) return status;
   return absl::FailedPreconditionError(

@@ -42,13 +42,13 @@ Result<UniqueFd> OpenSocket(const std::filesystem::path& folder, decltype(connec
 
 // A pid, when it started, and in which boot. Empty if there is no such process.
 std::string IdentityOf(pid_t pid) {
-  static const auto* const kBootId = [] {
+  static const auto* const boot_id = [] {
     const Result<std::string> id = ReadSmallFile(AT_FDCWD, "/proc/sys/kernel/random/boot_id");
     return new std::string(id.ok() ? id->substr(0, id->find('\n')) : "unknown");
   }();
   const std::optional<ProcessStatus> status = ReadProcessStatus(pid);
   if (!status) return "";
-  return std::to_string(pid) + ' ' + std::to_string(status->start_tick) + ' ' + *kBootId;
+  return std::to_string(pid) + ' ' + std::to_string(status->start_tick) + ' ' + *boot_id;
 }
 
 }  // namespace

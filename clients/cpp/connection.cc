@@ -23,7 +23,7 @@ absl::Status Backoff::Pause(const absl::Status& failure) {
 absl::Status Connection::Retry(const std::function<absl::Status()>& attempt) const {
   Backoff backoff(retry_time, stop);
   while (true) {
-    const absl::Status status = attempt();
+    absl::Status status = attempt();
     if (status.ok()) return status;
     RETURN_IF_ERROR(backoff.Pause(status));
   }

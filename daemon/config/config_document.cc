@@ -109,7 +109,7 @@ class TomlTable : public ConfigTable {
   absl::StatusOr<std::filesystem::path> GetPath(
       std::string_view key, std::string_view scheme,
       absl::StatusOr<std::filesystem::path> fallback) override {
-    ASSIGN_OR_RETURN(const std::filesystem::path path,
+    ASSIGN_OR_RETURN(std::filesystem::path path,
                      Find(key) != nullptr ? WrittenPath(key, scheme) : std::move(fallback));
     if (!IsUtf8(path.native())) return Invalid(key, Quoted(path.native()) + " is not UTF-8");
     Record(key, absl::StrCat(scheme, path.native()));
@@ -159,8 +159,8 @@ class TomlTable : public ConfigTable {
     if (!node->is_string() && !node->is_integer()) {
       return Invalid(key, absl::StrCat("must be a string such as \"", example, "\""));
     }
-    const absl::StatusOr<T> value = parse(
-        node->is_string() ? node->as_string()->get() : absl::StrCat(node->as_integer()->get()));
+    absl::StatusOr<T> value = parse(node->is_string() ? node->as_string()->get()
+                                                      : absl::StrCat(node->as_integer()->get()));
     if (!value.ok()) return Invalid(key, value.status().message());
     return value;
   }

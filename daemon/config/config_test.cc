@@ -26,7 +26,7 @@ BackendFactory Factory(std::string name, Enablement enablement) {
 
 class ConfigTest : public testing::Test {
  protected:
-  absl::StatusOr<Config> Load(std::string_view text, std::vector<FlagOverride> flags = {}) {
+  absl::StatusOr<Config> Load(std::string_view text, const std::vector<FlagOverride>& flags = {}) {
     return LoadConfig(scratch_.Write("c.toml", text), flags, factories_);
   }
 

@@ -50,9 +50,9 @@ class SandboxUse {
   // A call can learn of a death just before Sandbox::AwaitEnding says why.
   static constexpr std::chrono::seconds kWaitForCause{1};
 
-  static const absl::Status& StatusOf(const absl::Status& status) { return status; }
+  static absl::Status StatusOf(const absl::Status& status) { return status; }
   template <typename T>
-  static const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
+  static absl::Status StatusOf(const absl::StatusOr<T>& result) {
     return result.status();
   }
 

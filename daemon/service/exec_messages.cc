@@ -108,8 +108,11 @@ void WriteExec(const ExecInfo& info, v1::Exec& message) {
 }
 
 void WriteExecEvent(ExecEvent event, v1::ExecEvent& message) {
-  Output* const output = std::get_if<Output>(&event);
-  if (output == nullptr) return WriteExec(std::get<ExecInfo>(event), *message.mutable_started());
+  auto* const output = std::get_if<Output>(&event);
+  if (output == nullptr) {
+    WriteExec(std::get<ExecInfo>(event), *message.mutable_started());
+    return;
+  }
   v1::Output& written = *message.mutable_output();
   written.set_stream(static_cast<v1::OutputStream>(output->stream));
   written.set_offset(output->offset);

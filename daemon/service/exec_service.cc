@@ -27,7 +27,7 @@ constexpr int kHighestSignal = 64;
 constexpr std::string_view kExecList = "execs";
 
 Task<absl::Status> Collect(OutputBuffer* buffer, ExecEvent event) {
-  if (Output* const output = std::get_if<Output>(&event)) buffer->Add(std::move(*output));
+  if (auto* const output = std::get_if<Output>(&event)) buffer->Add(std::move(*output));
   co_return absl::OkStatus();
 }
 

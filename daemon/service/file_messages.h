@@ -61,9 +61,10 @@ class Upload {
       if (!request) {
         CO_ASSIGN_OR_RETURN(request, co_await requests_());
         if (!request && finished_) co_return std::nullopt;
-        if (!request)
+        if (!request) {
           co_return InvalidField("finish",
                                  "was not set in the last message, so the data may be cut short");
+        }
         CO_RETURN_IF_ERROR(CheckLater(*request));
       }
       CO_RETURN_IF_ERROR(CheckData("data", request->data()));

@@ -34,7 +34,7 @@ struct Target {
 
 v1::ReadFileResponse ToReadResponse(FileItem item) {
   v1::ReadFileResponse response;
-  if (std::string* const data = std::get_if<std::string>(&item)) {
+  if (auto* const data = std::get_if<std::string>(&item)) {
     response.set_data(std::move(*data));
   } else {
     WriteFileInfo(std::get<FileInfo>(item), *response.mutable_info());

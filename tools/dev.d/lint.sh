@@ -34,11 +34,11 @@ lint_buildifier() {
 }
 
 lint_buf_format() {
-  if $fix; then
-    buf format --write proto "${@/#/--path=}"
-  else
-    buf format --diff --exit-code proto "${@/#/--path=}"
-  fi
+  local file status=0
+  for file; do
+    if $fix; then buf format --write "$file"; else buf format --diff --exit-code "$file"; fi || status=1
+  done
+  return "$status"
 }
 
 lint_buf_lint() { buf lint proto "${@/#/--path=}"; }
@@ -52,7 +52,8 @@ linters_for() {
   case /$1 in
     *.cc | *.h) echo clang_format clang_tidy ;;
     *.bazel | *.bzl | */WORKSPACE) echo buildifier ;;
-    *.proto) echo buf_format buf_lint ;;
+    /proto/*.proto) echo buf_format buf_lint ;;
+    *.proto) echo buf_format ;; # These describe others' types, under their names.
     /.github/workflows/*) echo actionlint ;;
     *.sh) echo shellcheck ;;
     *) if head -n 1 "$1" | grep -aqE '^#!.*[/ ](ba)?sh$'; then echo shellcheck; fi ;;

@@ -54,9 +54,9 @@ std::string ReadIfPresent(const std::string& path) {
 }
 
 bool IsGuest(const Account& account) {
-  static const uid_t kUid = geteuid();
-  static const gid_t kGid = getegid();
-  return account.uid == kUid && account.gid == kGid;
+  static const uid_t own_uid = geteuid();
+  static const gid_t own_gid = getegid();
+  return account.uid == own_uid && account.gid == own_gid;
 }
 
 // Carrying on with the wrong permissions would be worse than losing the sandbox.

@@ -96,9 +96,8 @@ Task<> Execution::Supervise(SpawnPlan plan, Spawned spawned) {
   input_end_.reset();
   Finish(launch.failure ? *launch.failure : Classify(wait_status));
 
-  // Lets the readers send the result first.
-  co_await Yield();
-  co_await Yield();
+  // The result takes a few turns to reach the channel, and should not wait for the tidying.
+  for (int turn = 0; turn < 4; ++turn) co_await Yield();
   co_await tree_->AwaitEmpty();
   tree_.reset();
 }

@@ -39,7 +39,7 @@ Task<> Converse(std::shared_ptr<Multiplexer> multiplexer) { co_await multiplexer
 Frame Failed(const Failure& failure) { return {FrameKind::kFailure, Encode(failure)}; }
 
 template <typename Call, typename Server>
-Task<Frame> Invoke(Server& server, CallStream& stream, Frame open) {
+Task<Frame> Invoke(Server& server, CallStream& stream, Frame& open) {
   std::optional<Call> call = Decode<Call>(std::exchange(open.head, {}));
   if (!call) co_return Failed({Reason::kInternal, "the guest got a malformed request"});
   const auto serve = [&] {
@@ -56,10 +56,10 @@ Task<Frame> Invoke(Server& server, CallStream& stream, Frame open) {
 // Invokes the one of `Calls` that `open` names, if any.
 template <typename... Calls, typename Server>
 void Route(Server& server, CallStream& stream, Frame& open, std::optional<Task<Frame>>& answer) {
-  const uint8_t number = open.call;
-  ((number == Calls::kNumber ? void(answer.emplace(Invoke<Calls>(server, stream, std::move(open))))
-                             : void()),
-   ...);
+  const auto offer = [&]<typename Call> {
+    if (open.call == Call::kNumber) answer.emplace(Invoke<Call>(server, stream, open));
+  };
+  (offer.template operator()<Calls>(), ...);
 }
 
 }  // namespace
@@ -120,7 +120,6 @@ Task<> Guest::Answer(std::unique_ptr<CallStream> stream, Frame open) {
 
 Task<Frame> Guest::Dispatch(CallStream& stream, Frame open) {
   if (!commands_ || !files_) co_return Failed(defaults_.status());
-  const uint8_t number = open.call;
   std::optional<Task<Frame>> answer;
   Route<DescribeCall, SetBackstopCall, MeasureUsageCall>(*this, stream, open, answer);
   Route<StartCall, AttachCall, WriteInputCall, ResizeCall, SignalCall, WaitCall, ListExecsCall>(
@@ -130,7 +129,7 @@ Task<Frame> Guest::Dispatch(CallStream& stream, Frame open) {
                                                                        answer);
   if (answer) co_return co_await *answer;
   co_return Failed({Reason::kCapabilityMissing, "this sandbox was made by an older sandboxd, and " +
-                                                    ("lacks call " + std::to_string(number))});
+                                                    ("lacks call " + std::to_string(open.call))});
 }
 
 Task<Result<GuestDescription>> Guest::Serve(DescribeCall /*call*/) {
@@ -144,7 +143,7 @@ Task<Result<>> Guest::Serve(SetBackstopCall call) {
   co_return Ok();
 }
 
-Task<Result<Usage>> Guest::Serve(MeasureUsageCall /*call*/) {
+Task<Result<Usage>> Guest::Serve(MeasureUsageCall /*call*/) const {
   rusage reaped = {};
   getrusage(RUSAGE_CHILDREN, &reaped);
   Usage usage;

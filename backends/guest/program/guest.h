@@ -32,7 +32,7 @@ class Guest {
 
   Task<Result<GuestDescription>> Serve(DescribeCall call);
   Task<Result<>> Serve(SetBackstopCall call);
-  Task<Result<Usage>> Serve(MeasureUsageCall call);
+  Task<Result<Usage>> Serve(MeasureUsageCall call) const;
 
  private:
   Task<> Accept();

@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <csignal>
 #include <cstddef>
@@ -87,19 +88,24 @@ bool DenyClone3() {
   return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
 }
 
+uint64_t ReadBoundingSet() {
+  uint64_t set = 0;
+  for (int capability = 0, held = 0; held >= 0; ++capability) {
+    held = prctl(PR_CAPBSET_READ, capability);
+    if (held > 0) set |= CapabilityBit(capability);
+  }
+  return set;
+}
+
+// Read once by the guest, and not by each of its children.
+const uint64_t kBoundingSet = ReadBoundingSet();
+
 // Root keeps the bounding set, which exec gives back to it; everyone else is left with nothing.
 bool BecomeConfined(const Account& account) {
   if (unshare(CLONE_NEWCGROUP) != 0) return false;
-  const bool is_root = account.uid == 0;
-  uint64_t kept = 0;
-  for (int capability = 0, held = 0; held >= 0; ++capability) {
-    held = prctl(PR_CAPBSET_READ, capability);
-    if (held <= 0) continue;
-    if (is_root) {
-      kept |= CapabilityBit(capability);
-    } else if (prctl(PR_CAPBSET_DROP, capability) != 0) {
-      return false;
-    }
+  const uint64_t kept = account.uid == 0 ? kBoundingSet : 0;
+  for (uint64_t rest = kBoundingSet & ~kept; rest != 0; rest &= rest - 1) {
+    if (prctl(PR_CAPBSET_DROP, std::countr_zero(rest)) != 0) return false;
   }
   return Become(account) && SetCapabilities(kept, 0) == 0;
 }

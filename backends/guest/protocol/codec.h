@@ -87,7 +87,7 @@ class Decoder {
     if constexpr (std::is_same_v<T, bool>) {
       number = bytes_[0] != 0;
     } else {
-      std::memcpy(&number, bytes_.data(), sizeof(number));
+      bytes_.copy(reinterpret_cast<char*>(&number), sizeof(number));
     }
     bytes_.remove_prefix(sizeof(number));
     return true;
