@@ -35,6 +35,12 @@ absl::StatusOr<uint64_t> ParseLimit(std::string_view text) {
   return bytes;
 }
 
+absl::StatusOr<std::chrono::nanoseconds> ParseTimeout(std::string_view text) {
+  ASSIGN_OR_RETURN(const std::chrono::nanoseconds timeout, ParseDuration(text));
+  if (timeout.count() == 0) return Invalid(text, "a duration above zero");
+  return timeout;
+}
+
 absl::StatusOr<uint32_t> ParseCount(std::string_view text) {
   uint32_t count = 0;
   if (absl::SimpleAtoi(text, &count) && count > 0) return count;
@@ -145,7 +151,7 @@ class Flags {
   void NewCommand() {
     Interactive();
     Switch("-t,--tty", to_.terminal, "Run on a terminal");
-    Add("--timeout", "DURATION", to_.timeout, ParseDuration, "Kill it after this long, such as 2s");
+    Add("--timeout", "DURATION", to_.timeout, ParseTimeout, "Kill it after this long, such as 2s");
   }
 
  private:

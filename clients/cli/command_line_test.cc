@@ -67,6 +67,7 @@ TEST(CommandLine, NamesWhatIsWrong) {
       {{"ls", "--", "a"}, "only run and exec"},
       {{"create", "--memory", "lots"}, "--memory"},
       {{"create", "--memory", "0"}, "above zero"},
+      {{"run", "--timeout", "0s", "--", "true"}, "above zero"},
       {{"create", "--pids", "-1"}, "--pids"},
       {{"create", "--cpus", "nan"}, "--cpus"},
       {{"create", "--backend", ""}, "empty"},

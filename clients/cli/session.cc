@@ -16,7 +16,9 @@ absl::StatusOr<int> WithAnyDaemon(
     const std::function<absl::StatusOr<int>(const client::Client&, bool is_private)>& work) {
   const bool named = !arguments.address.empty() || !client::AddressFromEnvironment().empty();
   if (arguments.config_file.empty()) {
-    const absl::StatusOr<client::Client> shared = client::Client::Connect({arguments.address});
+    client::ClientOptions options = {arguments.address};
+    if (!named) options.connect_time = absl::ZeroDuration();
+    const absl::StatusOr<client::Client> shared = client::Client::Connect(options);
     if (shared.ok()) return work(*shared, /*is_private=*/false);
     if (named || !absl::IsUnavailable(shared.status())) return shared.status();
   } else if (named) {

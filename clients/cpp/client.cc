@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "base/default_paths.h"
 #include "base/status_macros.h"
 #include "clients/cpp/address.h"
@@ -30,7 +31,13 @@ absl::StatusOr<std::string> FindSocket(const ClientOptions& options) {
 
 absl::StatusOr<Client> Client::Connect(const ClientOptions& options) {
   ASSIGN_OR_RETURN(const std::string path, FindSocket(options));
-  RETURN_IF_ERROR(CheckListening(path));
+  const absl::Time deadline = absl::Now() + options.connect_time;
+  absl::Status listening = CheckListening(path);
+  while (absl::IsUnavailable(listening) && absl::Now() < deadline) {
+    absl::SleepFor(absl::Milliseconds(20));
+    listening = CheckListening(path);
+  }
+  RETURN_IF_ERROR(listening);
   return Client({Transport::ForSocket(path), options.retry_time, options.call_timeout});
 }
 

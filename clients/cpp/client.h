@@ -31,6 +31,8 @@ struct ClientOptions {
   absl::Duration retry_time = absl::Minutes(1);
   // The limit for a call that neither streams nor waits for a command.
   absl::Duration call_timeout = absl::Minutes(5);
+  // How long Connect waits for a daemon that has only just been started.
+  absl::Duration connect_time = absl::Seconds(1);
 };
 
 // Copies, and the handles made from them, share one connection and keep it open. Thread-safe.
@@ -38,7 +40,7 @@ class Client {
  public:
   using EventHandler = std::function<absl::Status(const v1::WatchEventsResponse&)>;
 
-  // Gives UNAVAILABLE at once if no daemon listens.
+  // Gives UNAVAILABLE if no daemon listens within `connect_time`.
   static absl::StatusOr<Client> Connect(const ClientOptions& options = {});
 
   // A client whose calls, and those of its handles, end with CANCELLED once `stop` is requested.

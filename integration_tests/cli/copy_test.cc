@@ -75,6 +75,24 @@ TEST_F(CopyTest, ADownloadBringsNoSetuidBitsAndFollowsNoLinks) {
   EXPECT_EQ(Out("cat canary"), "canary\n");
 }
 
+TEST_F(CopyTest, ADownloadObeysTheUmaskAndOpensUpNothingThatExists) {
+  EXPECT_EQ(Out(R"(
+      umask 027; mkdir -p out/old; touch out/old/f single; chmod 700 out/old; chmod 600 out/old/f single
+      sandboxctl exec box -- sh -c 'mkdir -p d/old d/new; touch d/old/f d/new/f; chmod -R 777 d'
+      sandboxctl cp box:d/. out; sandboxctl cp box:d/new/f single
+      stat -c %a out/old out/old/f single out/new out/new/f)"),
+            "700\n600\n600\n750\n750\n");
+}
+
+TEST_F(CopyTest, AnUploadKeepsAFilesModeAndCanBeRepeatedOverAReadOnlyTree) {
+  EXPECT_EQ(Out(R"(
+      mkdir -p tree/closed; touch tree/closed/f run.sh; chmod 555 tree/closed
+      sandboxctl exec box -- install -m 755 /dev/null run.sh
+      sandboxctl cp run.sh box:; sandboxctl cp tree box:; sandboxctl cp tree box:
+      chmod 755 tree/closed; sandboxctl exec box -- stat -c %a run.sh tree/closed)"),
+            "755\n555\n");
+}
+
 TEST_F(CopyTest, AFailedDownloadKeepsTheOldFile) {
   Out("seq 1000000 | sandboxctl cp - box:f; echo old >f");
   EXPECT_THAT(Sh("ulimit -f 100; sandboxctl cp box:f f"), Gives(125, "", "too large"));

@@ -94,6 +94,7 @@ TEST_P(Isolation, TheDaemonsFilesAndSocketAreOutOfReach) {
     fs::permissions(path, fs::perms(0666));
   }
   planted.push_back(daemon().socket_path());
+  box.Output("touch canary-control");
   for (const std::string& user : Users()) {
     for (const fs::path& path : planted) {
       for (const char* prefix : {"", "../../../..", "/proc/1/root", "/proc/self/root/.."}) {
@@ -106,7 +107,7 @@ TEST_P(Isolation, TheDaemonsFilesAndSocketAreOutOfReach) {
                                    "\\( -name 'canary-*' -o -type s \\) -print"),
                       user)
                   .stdout(),
-              "");
+              "/workspace/canary-control\n");
   }
   box.Output("ln -s " + planted[0].string() + " link");
   EXPECT_THAT(box.Read("link"), FailsWith("FILE_NOT_FOUND"));
@@ -205,8 +206,10 @@ TEST_P(Isolation, TheSystemIsReadOnlyAndHasNoHostDevices) {
       EXPECT_THAT(box.Run("touch " + path, user).stderr(), HasSubstr("Read-only file system"));
       EXPECT_THAT(box.Write(path, "", user), FailsWith("FILE_ACCESS_DENIED"));
     }
-    EXPECT_EQ(box.Run("find /proc/sys /proc/sysrq-trigger /sys -type f -writable", user).stdout(),
-              "");
+    box.Output("touch control");
+    EXPECT_EQ(
+        box.Run("find /proc/sys /proc/sysrq-trigger /sys control -type f -writable", user).stdout(),
+        "control\n");
     EXPECT_EQ(box.Output("find /dev -type b -o -name kmsg -o -name mem -o -name kvm", user), "");
   }
 }
@@ -287,6 +290,8 @@ TEST_P(Isolation, TheWorkloadCannotTraceLimitOrKillTheGuest) {
   for (const std::string& user : Users()) {
     SCOPED_TRACE(user);
     EXPECT_THAT(Python(box, script, user), Not(HasSubstr(" ok")));
+    // Nor can it be dialled or impersonated: its socket is not in the sandbox's network.
+    EXPECT_EQ(box.Output("wc -l </proc/net/unix", user), "1\n");
     box.Run("for signal in $(seq 64); do kill -$signal 1; done", user);
     const std::string victim = box.Spawn("exec sleep 600", user);
     box.Run("kill -9 -1", user);

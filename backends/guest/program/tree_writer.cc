@@ -95,9 +95,12 @@ Result<> TreeWriter::AddDirectory(const Entry& place, const FileInfo& info) {
   const char* const name = place.name.c_str();
   // This clears away anything but a directory.
   unlinkat(parent, name, 0);
-  if (mkdirat(parent, name, info.mode | S_IRWXU) != 0 && errno != EEXIST) {
-    return SystemFailure("make the directory", info.name);
-  }
+  if (mkdirat(parent, name, info.mode | S_IRWXU) == 0) return Ok();
+  if (errno != EEXIST) return SystemFailure("make the directory", info.name);
+  // An earlier try may have left it read-only. Someone else's stays as it is.
+  ASSIGN_OR_RETURN(const UniqueFd existing,
+                   OpenPath(parent, place.name, O_PATH | O_DIRECTORY | O_NOFOLLOW));
+  chmod(PathOfFd(existing.get()).c_str(), info.mode | S_IRWXU);
   return Ok();
 }
 

@@ -91,7 +91,8 @@ class Copier {
     if (kind == Kind::kDirectory) return UploadTree(source, SafeMode(found.st_mode), target);
 
     client::WriteOptions options;
-    if (S_ISREG(found.st_mode)) options.mode = SafeMode(found.st_mode);
+    ASSIGN_OR_RETURN(const Kind before, RemoteKind(target));
+    if (S_ISREG(found.st_mode) && before == Kind::kMissing) options.mode = SafeMode(found.st_mode);
     progress_.set_total(found.st_size);
     return Send(file.get(), files_.StartWrite(target, options));
   }
@@ -170,7 +171,7 @@ class Copier {
       if (made) rmdir(target.c_str());  // Unless something has arrived in it.
       return unpacked;
     }
-    if (made && chmod(target.c_str(), SafeMode(info.mode())) != 0 && errno != EPERM) {
+    if (made && chmod(target.c_str(), LocalMode(info.mode())) != 0 && errno != EPERM) {
       return FileError("set the mode of", target);
     }
     return absl::OkStatus();
@@ -189,8 +190,8 @@ class Copier {
     const UniqueFd directory(open(parent.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (!directory.valid()) return FileError("open the directory", parent.string());
     Replacement replacement(directory, target.filename(), target);
-    ASSIGN_OR_RETURN(const UniqueFd file, replacement.CreateFile(info.mode()));
-    RETURN_IF_ERROR(Pour(incoming, SinkFor(file.get())));
+    RETURN_IF_ERROR(replacement.WriteFile(info.mode(),
+                                          [&](int file) { return Pour(incoming, SinkFor(file)); }));
     return replacement.Commit({info.modify_time().seconds(), info.modify_time().nanos()});
   }
 

@@ -47,6 +47,7 @@ class Packer {
     RETURN_IF_ERROR(
         Check(archive_write_open(tar_.get(), this, nullptr, Send, nullptr), tar_.get()));
     while (true) {
+      path_ = root;  // Until an entry has been read, an error is not the last one's.
       archive_entry* entry = nullptr;
       const int found = archive_read_next_header(disk_.get(), &entry);
       if (found == ARCHIVE_EOF) return Check(archive_write_close(tar_.get()), tar_.get());

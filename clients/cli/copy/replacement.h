@@ -6,7 +6,8 @@
 #include <ctime>
 #include <string>
 
-#include "absl/status/statusor.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
 #include "base/unique_fd.h"
 
 namespace sandboxd::cli {
@@ -24,8 +25,9 @@ class Replacement {
   // Where to make an entry that is no regular file.
   const char* temporary_name() const { return temporary_name_.c_str(); }
 
-  // Makes it a regular file. Only the lowest nine bits of `mode` count.
-  absl::StatusOr<UniqueFd> CreateFile(mode_t mode);
+  // Makes it a regular file, which `fill` writes to. As with cp, a file that it replaces must be
+  // writable and keeps its mode; a new one gets LocalMode(mode).
+  absl::Status WriteFile(mode_t mode, absl::FunctionRef<absl::Status(int fd)> fill);
 
   absl::Status Commit(timespec modify_time);
 
@@ -36,8 +38,11 @@ class Replacement {
   const std::string temporary_name_;
 };
 
-// What a file from a sandbox may keep of its mode: not setuid, setgid or sticky.
+// What a copied file may keep of its mode: not setuid, setgid or sticky.
 inline mode_t SafeMode(mode_t mode) { return mode & 0777U; }
+
+// For something new that comes from a sandbox: SafeMode, less this user's umask.
+mode_t LocalMode(mode_t mode);
 
 // Sets the time of the entry itself, also of a link, where the file system allows it.
 void SetModifyTime(int directory, const char* name, timespec time);

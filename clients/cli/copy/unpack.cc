@@ -136,9 +136,10 @@ class Unpacker {
       ASSIGN_OR_RETURN(const UniqueFd from, OpenParent(original));
       made = linkat(from.get(), original.back().c_str(), parent.get(), name, 0);
     } else if (type == AE_IFREG) {
-      ASSIGN_OR_RETURN(const UniqueFd file, replacement.CreateFile(archive_entry_perm(entry)));
-      return Pour([this] { return NextContents(); },
-                  [&](std::string_view piece) { return WriteAll(file.get(), piece); });
+      return replacement.WriteFile(archive_entry_perm(entry), [this](int file) {
+        return Pour([this] { return NextContents(); },
+                    [file](std::string_view piece) { return WriteAll(file, piece); });
+      });
     } else if (type == AE_IFLNK && archive_entry_symlink(entry) != nullptr) {
       made = symlinkat(archive_entry_symlink(entry), parent.get(), name);
     } else if (type == AE_IFIFO) {
@@ -155,18 +156,20 @@ class Unpacker {
     return std::string_view(buffer_.data(), count);
   }
 
-  // Its own mode and time wait until all of its entries are in it.
+  // Its own mode and time wait until all of its entries are in it. One that exists keeps its mode.
   absl::Status AddDirectory(archive_entry* entry, const UniqueFd& parent, const Parts& parts) {
     const char* name = parts.back().c_str();
+    mode_t mode = LocalMode(archive_entry_perm(entry));
     if (mkdirat(parent.get(), name, S_IRWXU) != 0) {
       struct stat found = {};
       if (errno != EEXIST || fstatat(parent.get(), name, &found, AT_SYMLINK_NOFOLLOW) != 0) {
         return FileError("create", Shown(parts));
       }
       if (!S_ISDIR(found.st_mode)) return Refused(Shown(parts), "is a link or a file here");
-      RETURN_IF_ERROR(SetMode(parent, parts, found.st_mode | S_IRWXU));
+      mode = found.st_mode;
+      RETURN_IF_ERROR(SetMode(parent, parts, mode | S_IRWXU));
     }
-    directories_[parts] = {SafeMode(archive_entry_perm(entry)), ModifyTime(entry)};
+    directories_.emplace(parts, DirectoryMetadata{mode, ModifyTime(entry)});
     return absl::OkStatus();
   }
 
