@@ -10,13 +10,19 @@ namespace {
 
 constexpr size_t kMaxSmallBytes = 2048;
 constexpr size_t kBlockBytes = size_t{256} << 10U;
+// A reader frees a window of blocks at a time, and fresh pages cost more than filling them.
+constexpr size_t kMaxSpareBlocks = 8;
 
 }  // namespace
 
 void OutputBuffer::Unmap::operator()(char* block) const { munmap(block, kBlockBytes); }
 
 OutputBuffer::Block OutputBuffer::TakeBlock() {
-  if (spare_) return std::move(spare_);
+  if (!spare_.empty()) {
+    Block block = std::move(spare_.back());
+    spare_.pop_back();
+    return block;
+  }
   // A stream that has filled one block will fill the next, and faulting in bulk is cheaper.
   const int populate = blocks_.empty() ? 0 : MAP_POPULATE;
   void* const block = mmap(nullptr, kBlockBytes, PROT_READ | PROT_WRITE,
@@ -54,11 +60,11 @@ void OutputBuffer::DropBefore(uint64_t offset) {
   if (begin_ >= small_.size()) std::string().swap(small_);
   if (begin_ == end_) {
     blocks_.clear();
-    spare_.reset();
+    spare_.clear();
     blocks_begin_ = end_;
   }
   while (begin_ >= blocks_begin_ + kBlockBytes) {
-    spare_ = std::move(blocks_.front());
+    if (spare_.size() < kMaxSpareBlocks) spare_.push_back(std::move(blocks_.front()));
     blocks_.erase(blocks_.begin());
     blocks_begin_ += kBlockBytes;
   }

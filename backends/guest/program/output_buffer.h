@@ -37,7 +37,7 @@ class OutputBuffer {
   std::string small_;  // The whole stream, until that outgrows it.
   uint64_t blocks_begin_ = 0;
   std::vector<Block> blocks_;
-  Block spare_;
+  std::vector<Block> spare_;
 };
 
 }  // namespace sandboxd
