@@ -34,7 +34,7 @@ class Exchange {
   // The next request, which the caller may move from until it next waits. Null after the last.
   virtual Task<absl::StatusOr<google::protobuf::Message*>> Receive() = 0;
 
-  // Waits while the response before this one is still on its way.
+  // Waits while the two responses before this one are still on their way.
   virtual Task<absl::Status> Send(const google::protobuf::Message& response) = 0;
 };
 

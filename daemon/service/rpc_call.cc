@@ -64,8 +64,8 @@ Task<absl::StatusOr<google::protobuf::Message*>> Call::Receive() {
 }
 
 Task<absl::Status> Call::Send(const google::protobuf::Message& response) {
-  while (writing_) co_await progress_.Wait();
-  writing_ = Write(response);
+  while (writes_ > 1) co_await progress_.Wait();
+  if (Write(response)) ++writes_;
   co_return absl::OkStatus();
 }
 
@@ -84,9 +84,9 @@ void Call::OnReceived(Received received) {
 }
 
 void Call::OnSent() {
-  writing_ = false;
+  --writes_;
   progress_.NotifyAll();
-  if (outcome_) Finish(*outcome_);
+  if (outcome_ && writes_ == 0) Finish(*outcome_);
 }
 
 void Call::OnClosed() { open_calls_.Remove(*this); }
@@ -94,7 +94,7 @@ void Call::OnClosed() { open_calls_.Remove(*this); }
 void Call::Conclude(absl::Status status) {
   if (outcome_) return;
   outcome_ = std::move(status);
-  if (!writing_) Finish(*outcome_);
+  if (writes_ == 0) Finish(*outcome_);
 }
 
 }  // namespace sandboxd

@@ -63,7 +63,8 @@ class Call : public Exchange {
 
   // Asks for one more OnReceived, if the caller may send more.
   virtual void ReadNext() {}
-  // Returns whether OnSent will follow. If not, the response goes out with Finish.
+  // Returns whether OnSent will follow. If not, the response goes out with Finish. At most one
+  // earlier write is still unsent.
   virtual bool Write(const google::protobuf::Message& response) = 0;
   virtual void Finish(const absl::Status& status) = 0;
 
@@ -75,7 +76,7 @@ class Call : public Exchange {
   OpenCalls& open_calls_;
   std::optional<Received> next_;
   std::shared_ptr<google::protobuf::Message> current_;
-  bool writing_ = false;
+  int writes_ = 0;  // That await their OnSent.
   std::optional<absl::Status> outcome_;
   Condition progress_;
   TaskGroup handler_;

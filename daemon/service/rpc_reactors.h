@@ -9,10 +9,13 @@
 #include <grpcpp/support/proto_buffer_reader.h>
 #include <grpcpp/support/server_callback.h>
 
+#include <list>
 #include <memory>
 #include <string>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
+#include "absl/synchronization/mutex.h"
 #include "base/async/event_loop.h"
 #include "daemon/core/error.h"
 #include "daemon/service/grpc_status.h"
@@ -100,26 +103,41 @@ class ReplyingReactor : public Reactor<GrpcReactor> {
 
 using UnaryReactor = ReplyingReactor<grpc::ServerUnaryReactor>;
 
+// Holds the next response ready, so that it follows the last without a trip to the loop and back.
 class ServerStreamReactor : public Reactor<grpc::ServerWriteReactor<grpc::ByteBuffer>> {
  public:
   using Reactor::Reactor;
 
   void OnWriteDone(bool ok) override {
+    grpc::ByteBuffer* next = nullptr;
+    {
+      const absl::MutexLock lock(mutex_);
+      outgoing_.pop_front();
+      if (!outgoing_.empty()) next = &outgoing_.front();
+    }
     Post([this, ok] {
       if (!ok) Abort(absl::CancelledError());
-      outgoing_.Clear();
       OnSent();
     });
+    // After a failure this fails too, and is then accounted for in the same way.
+    if (next != nullptr) StartWrite(next);
   }
 
  private:
   bool Write(const google::protobuf::Message& response) override {
-    outgoing_ = Serialize(response);
-    StartWrite(&outgoing_);
+    std::list<grpc::ByteBuffer> added = {Serialize(response)};
+    grpc::ByteBuffer* const bytes = &added.front();
+    {
+      const absl::MutexLock lock(mutex_);
+      outgoing_.splice(outgoing_.end(), added);
+      if (outgoing_.size() > 1) return true;
+    }
+    StartWrite(bytes);
     return true;
   }
 
-  grpc::ByteBuffer outgoing_;
+  absl::Mutex mutex_;
+  std::list<grpc::ByteBuffer> outgoing_ ABSL_GUARDED_BY(mutex_);  // The first is being written.
 };
 
 // Reads one request ahead of the handler.
