@@ -36,7 +36,7 @@ HelperProcess::Options LauncherClient::OptionsFor(LauncherPlan plan, int directo
           .program = launcher_program_.get(),
           .directory = directory,
           .descriptors = std::move(descriptors),
-          .input = Encode(plan)};
+          .input = [plan = std::move(plan)] { return Encode(plan); }};
 }
 
 Result<LauncherClient::HeldNamespace> LauncherClient::HoldNamespace() const {
@@ -48,11 +48,17 @@ Result<LauncherClient::HeldNamespace> LauncherClient::HoldNamespace() const {
   return HeldNamespace{std::move(process), std::move(hold.ours)};
 }
 
-Result<HelperProcess> LauncherClient::StartSandbox(SandboxPlan plan, int folder,
-                                                   std::map<int, int> descriptors) const {
+Result<HelperProcess> LauncherClient::StartSandbox(
+    const std::function<Result<SandboxPlan>()>& prepare, int folder,
+    std::map<int, int> descriptors) const {
   descriptors[kLauncherGuestProgramFd] = guest_program_.get();
-  return HelperProcess::Start(
-      OptionsFor({.sandbox = std::move(plan)}, folder, std::move(descriptors)));
+  HelperProcess::Options options = OptionsFor({}, folder, std::move(descriptors));
+  options.input = [&]() -> Result<std::string> {
+    LauncherPlan plan = {.mode = mode_};
+    ASSIGN_OR_RETURN(plan.sandbox, prepare());
+    return Encode(plan);
+  };
+  return HelperProcess::Start(options);
 }
 
 Result<> LauncherClient::RemoveDisk(const std::filesystem::path& folder) const {

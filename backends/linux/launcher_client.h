@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <vector>
 
@@ -30,9 +31,10 @@ class LauncherClient {
 
   Result<HeldNamespace> HoldNamespace() const;
 
-  // `folder` is the sandbox's, and `descriptors` are the guest's.
-  Result<HelperProcess> StartSandbox(SandboxPlan plan, int folder,
-                                     std::map<int, int> descriptors) const;
+  // `prepare` runs while the launcher starts. `folder` is the sandbox's, and `descriptors` are the
+  // guest's.
+  Result<HelperProcess> StartSandbox(const std::function<Result<SandboxPlan>()>& prepare,
+                                     int folder, std::map<int, int> descriptors) const;
 
   // Succeeds if there is none.
   Result<> RemoveDisk(const std::filesystem::path& folder) const;

@@ -60,19 +60,22 @@ Result<pid_t> SandboxMaker::Make(const std::string& id, const Resources& limits,
     for (const std::string& path : cgroups_->DirectoriesOf(id)) record.emplace(kCgroupKey, path);
   }
   ASSIGN_OR_RETURN(const UniqueFd directory, folder.Make(record));
-  ASSIGN_OR_RETURN(SandboxPlan plan, Plan(id, limits, ids));
-  if (plan.mount_disk_image) RETURN_IF_ERROR(MakeDiskImage(directory.get(), limits.disk_bytes));
 
   config.default_user = std::to_string(kSandboxUserId);
   config.multiple_users = launcher_.mode() != IdMode::kSingle;
   config.workspace = "/workspace";
   config.confine_commands = true;
-  config.cgroups = plan.cgroups.version;
-  config.tasks_files = plan.cgroups.joined.size();
+  const auto prepare = [&]() -> Result<SandboxPlan> {
+    ASSIGN_OR_RETURN(SandboxPlan plan, Plan(id, limits, ids));
+    if (plan.mount_disk_image) RETURN_IF_ERROR(MakeDiskImage(directory.get(), limits.disk_bytes));
+    config.cgroups = plan.cgroups.version;
+    config.tasks_files = plan.cgroups.joined.size();
+    return plan;
+  };
 
   ASSIGN_OR_RETURN(GuestStart start, GuestStart::Prepare(folder));
   ASSIGN_OR_RETURN(HelperProcess launcher,
-                   launcher_.StartSandbox(std::move(plan), directory.get(), start.descriptors()));
+                   launcher_.StartSandbox(prepare, directory.get(), start.descriptors()));
   ASSIGN_OR_RETURN(const std::string printed, launcher.ReadOutput());
   const auto guest = static_cast<pid_t>(ParseNumber(printed).value_or(0));
   if (Result<> launched = launcher.Wait(); !launched.ok()) {

@@ -122,7 +122,10 @@ Result<HelperProcess> HelperProcess::Start(const Options& options) {
 
   HelperProcess process(options.argv[0], pid, std::move(output.ours), std::move(errors.ours));
   input.theirs.Reset();
-  RETURN_IF_ERROR(WriteAll(input.ours.get(), options.input, process.name_));
+  if (options.input) {
+    ASSIGN_OR_RETURN(const std::string bytes, options.input());
+    RETURN_IF_ERROR(WriteAll(input.ours.get(), bytes, process.name_));
+  }
   // Not left to close(): another thread's child may have a copy for a moment.
   shutdown(input.ours.get(), SHUT_WR);
   return process;

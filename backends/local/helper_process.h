@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -28,7 +29,8 @@ class HelperProcess {
     int program = -1;                // Executed in place of the path argv[0].
     int directory = -1;              // Its working directory, "/" otherwise.
     std::map<int, int> descriptors;  // From its number, 3 or more, to ours. Gaps are /dev/null.
-    std::string input;
+    // Makes its input. It is called once the program is starting, so that the two overlap.
+    std::function<Result<std::string>()> input;
   };
 
   static Result<HelperProcess> Start(const Options& options);

@@ -31,6 +31,11 @@ CommandCalls::CommandCalls(const GuestConfig& config, const Defaults& defaults, 
       shared_{.on_output = [this] { KeepOutputWithinBudget(); },
               .on_finished = [this](const Execution& execution) { OnFinished(execution); }} {}
 
+void CommandCalls::Prepare() {
+  // An unused tree leaves its cgroup as a spare.
+  if (started_ == 0 && config_.cgroups != CgroupVersion::kNone) static_cast<void>(cgroups_.Make());
+}
+
 Task<Result<ExecInfo>> CommandCalls::Serve(StartCall call, CallStream& stream) {
   CO_ASSIGN_OR_RETURN(const auto execution, StartOrJoin(std::move(call.command)));
   if (call.attach) co_return co_await execution->Stream({}, stream);

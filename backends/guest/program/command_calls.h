@@ -26,6 +26,9 @@ class CommandCalls {
  public:
   CommandCalls(const GuestConfig& config, const Defaults& defaults, Reaper& reaper);
 
+  // Does ahead of time what the first command would have to wait for.
+  void Prepare();
+
   Task<Result<ExecInfo>> Serve(StartCall call, CallStream& stream);
   Task<Result<ExecInfo>> Serve(AttachCall call, CallStream& stream);
   Task<Result<uint64_t>> Serve(WriteInputCall call);

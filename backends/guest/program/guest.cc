@@ -113,9 +113,14 @@ Task<> Guest::Admit(std::unique_ptr<Channel> channel) {
 }
 
 Task<> Guest::Answer(std::unique_ptr<CallStream> stream, Frame open) {
+  const bool is_greeting = open.call == DescribeCall::kNumber;
   std::optional<Frame> answer =
       co_await Until(stream->AwaitEnd(), Dispatch(*stream, std::move(open)));
   if (answer) co_await stream->Send(*std::move(answer));
+  if (!is_greeting || !commands_) co_return;
+  // Once the answer is out, the guest would be idle while the daemon records the sandbox.
+  co_await Yield();
+  commands_->Prepare();
 }
 
 Task<Frame> Guest::Dispatch(CallStream& stream, Frame open) {
