@@ -147,9 +147,10 @@ TEST_F(PrivateDaemonTest, ShowsWhyItDidNotStart) {
 }
 
 TEST_F(PrivateDaemonTest, IsFoundBesideSandboxctl) {
-  EXPECT_THAT(Sh("cp $(command -v sandboxctl) .; PATH=/nowhere ./sandboxctl run -- true"),
-              Gives(125, "", "found no `sandboxd`"));
-  EXPECT_THAT(Sh("ln -s $(command -v sandboxd) .; PATH=/nowhere ./sandboxctl run -- echo hi"),
+  EXPECT_THAT(
+      Sh("mkdir bin; cp $(command -v sandboxctl) bin; PATH=/nowhere bin/sandboxctl run -- true"),
+      Gives(125, "", "found no `sandboxd`"));
+  EXPECT_THAT(Sh("ln -s $(command -v sandboxd) bin; PATH=/nowhere bin/sandboxctl run -- echo hi"),
               Gives(0, "hi\n"));
 }
 

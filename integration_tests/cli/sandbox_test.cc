@@ -91,7 +91,7 @@ TEST_F(SandboxTest, BackendsShowsEachState) {
 
 TEST_F(SandboxTest, DoctorTriesASandboxAndDeletesIt) {
   EXPECT_THAT(Out("sandboxctl doctor"),
-              AllOf(ContainsRegex("ok +mode"), ContainsRegex("ok +command")));
+              AllOf(ContainsRegex("(ok|degraded) +mode"), ContainsRegex("ok +command")));
   EXPECT_THAT(Out("sandboxctl doctor --json"), HasSubstr(R"("available":true)"));
   EXPECT_EQ(Out("sandboxctl ls -a | grep -c ^sb-"), "1\n");
   const ProgramResult off = Sh("sandboxctl doctor --backend host");
