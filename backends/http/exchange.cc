@@ -50,6 +50,10 @@ Task<absl::Status> Exchange::Start(Kind kind, const Request& request) {
     Set(CURLOPT_HEADERFUNCTION, &OnHeader);
     Set(CURLOPT_HEADERDATA, this);
     SetBody(request);
+    if (request.at_most_once) {
+      Set(CURLOPT_PREREQFUNCTION, &OnSending);
+      Set(CURLOPT_PREREQDATA, this);
+    }
   } else {
     Set(CURLOPT_CONNECT_ONLY, kind == Kind::kWebSocket ? 2L : 1L);
     // Its own answer to a ping waits for the next frame.
@@ -194,6 +198,12 @@ size_t Exchange::OnUpload(char* data, size_t /*one*/, size_t count, void* self) 
   return CURL_READFUNC_PAUSE;
 }
 
+int Exchange::OnSending(void* self, char* /*peer*/, char* /*own*/, int /*peer_port*/,
+                        int /*own_port*/) {
+  return ++static_cast<Exchange*>(self)->sendings_ == 1 ? CURL_PREREQFUNC_OK
+                                                        : CURL_PREREQFUNC_ABORT;
+}
+
 Task<> Exchange::Upload(Source<std::string> source) {
   while (!upload_ended_ && !progress_.result) {
     absl::StatusOr<std::optional<std::string>> next = co_await source();
@@ -224,6 +234,7 @@ absl::Status Exchange::Failure() const {
   RETURN_IF_ERROR(upload_failure_);
   const CURLcode code = progress_.result.value_or(CURLE_OK);
   if (code == CURLE_OK) return absl::OkStatus();
+  if (sendings_ > 1) return route_->Unavailable("it hung up");
   return route_->Unavailable(complaint_[0] != '\0' ? complaint_.data() : curl_easy_strerror(code));
 }
 

@@ -44,6 +44,7 @@ class Exchange {
   static size_t OnHeader(const char* data, size_t one, size_t count, void* self);
   static size_t OnBody(const char* data, size_t one, size_t count, void* self);
   static size_t OnUpload(char* data, size_t one, size_t count, void* self);
+  static int OnSending(void* self, char* peer, char* own, int peer_port, int own_port);
 
   void Set(CURLoption option, auto value);
   void SetRoute(Kind kind, const std::string& target);
@@ -64,6 +65,7 @@ class Exchange {
   std::array<char, CURL_ERROR_SIZE> complaint_{};
 
   Progress progress_;
+  int sendings_ = 0;  // Counted only for Request::at_most_once.
   bool paused_ = false;
   bool has_head_ = false;
   std::string received_;

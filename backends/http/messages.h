@@ -59,6 +59,9 @@ struct Request {
   // How often Send and Open ask again after a 429, or a 503 with Retry-After. They wait as told,
   // if that fits in `timeout`, and else return that response. Never with `body_source`.
   int retries_when_busy = 4;
+  // If a kept connection closes with no answer, libcurl sends the request again on a new one,
+  // although the server may have acted on it. This makes that an error.
+  bool at_most_once = false;
 };
 
 struct Response {

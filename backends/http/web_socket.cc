@@ -43,6 +43,7 @@ Task<absl::StatusOr<std::optional<std::string>>> WebSocket::Receive() {
     } else if (!has(CURLWS_PONG)) {
       if (message_.size() + count > max_message_bytes_)
         co_return route.TooLarge(max_message_bytes_);
+      if (message_.empty()) was_text_ = has(CURLWS_TEXT);
       message_.append(buffer_, 0, count);
       if (ends_frame && !has(CURLWS_CONT)) co_return std::exchange(message_, {});
     }

@@ -29,6 +29,9 @@ class WebSocket {
   // Close. A connection that was cut is an error, as is a message over Request::max_reply_bytes.
   Task<absl::StatusOr<std::optional<std::string>>> Receive();
 
+  // Of the message that Receive gave last.
+  bool was_text() const { return was_text_; }
+
   // Each sends one message, and waits while the server is behind.
   Task<absl::Status> Send(std::string_view binary);
   Task<absl::Status> SendText(std::string_view text);
@@ -44,6 +47,7 @@ class WebSocket {
   std::string message_;  // As much as has come.
   std::string ping_;     // Likewise.
   std::optional<std::string> unanswered_ping_;
+  bool was_text_ = false;
   bool closed_ = false;
   bool sending_ = false;
   bool frame_is_cut_ = false;

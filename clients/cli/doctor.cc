@@ -46,6 +46,9 @@ class Examination {
     // If there is none, creating a sandbox says which there are.
     if (backend != list.backends().end()) report_.MergeFrom(*backend);
 
+    const auto is_billing = [](const v1::BackendCheck& check) { return check.name() == "billing"; };
+    if (report_.available() && std::ranges::any_of(report_.checks(), is_billing)) return 0;
+
     step_ = "sandbox";
     v1::CreateSandboxRequest request;
     request.set_backend(arguments_.backend);

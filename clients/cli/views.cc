@@ -73,6 +73,7 @@ std::string Describe(const v1::Sandbox& sandbox) {
   } else {
     rows.push_back({"expires", Date(sandbox.expire_time())});
   }
+  if (sandbox.has_max_expire_time()) rows.push_back({"ends by", Date(sandbox.max_expire_time())});
   if (!sandbox.image().empty()) rows.push_back({"image", sandbox.image()});
   if (!sandbox.snapshot_id().empty()) rows.push_back({"snapshot", sandbox.snapshot_id()});
   for (const v1::Mount& mount : sandbox.mounts()) {
@@ -81,6 +82,10 @@ std::string Describe(const v1::Sandbox& sandbox) {
   }
   rows.push_back({"secrets", absl::StrJoin(sandbox.secrets(), ",")});
   AddRows(sandbox.network(), rows);
+  rows.push_back({"enforced by", Word(sandbox.network_enforcement())});
+  if (!sandbox.direct_hosts().empty()) {
+    rows.push_back({"direct hosts", absl::StrJoin(sandbox.direct_hosts(), ",")});
+  }
   AddRows(sandbox.policy(), rows);
   return FormatTable(std::move(rows));
 }

@@ -8,7 +8,6 @@
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "daemon/core/error.h"
-#include "daemon/egress/rules/host_pattern.h"
 
 namespace sandboxd {
 namespace {
@@ -56,6 +55,16 @@ absl::StatusOr<Environment> GrantedSecrets::Placeholders() const {
     earlier.push_back(std::move(credential));
   }
   return variables;
+}
+
+std::vector<HostPattern> GrantedSecrets::Hosts() const {
+  std::vector<HostPattern> hosts;
+  for (const std::string& name : names_) {
+    const auto credential = store_.Find(tenant_, name);
+    if (!credential.ok()) continue;
+    hosts.insert(hosts.end(), (*credential)->hosts().begin(), (*credential)->hosts().end());
+  }
+  return hosts;
 }
 
 absl::StatusOr<std::vector<std::shared_ptr<const Credential>>> GrantedSecrets::For(

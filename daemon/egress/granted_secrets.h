@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "daemon/core/exec_values.h"
 #include "daemon/egress/rules/host.h"
+#include "daemon/egress/rules/host_pattern.h"
 #include "daemon/secrets/credential.h"
 #include "daemon/secrets/secret_store.h"
 
@@ -24,6 +25,9 @@ class GrantedSecrets {
   absl::StatusOr<Environment> Placeholders() const;
 
   bool AnyIsFor(const Destination& destination) const { return !BoundTo(destination).empty(); }
+
+  // The hosts of all of them.
+  std::vector<HostPattern> Hosts() const;
 
   // Those that a request to `destination` gets. Fails if one has no value now, or if two have come
   // to want the same header. The message may be shown to the sandbox.

@@ -10,10 +10,12 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/async/condition.h"
 #include "base/async/task_group.h"
 #include "base/status_macros.h"
 #include "daemon/core/error.h"
+#include "daemon/core/firewall.h"
 #include "daemon/egress/front_end.h"
 #include "daemon/egress/passage.h"
 #include "daemon/egress/streams/metered_stream.h"
@@ -104,7 +106,13 @@ class SandboxGateway final : public Gateway {
     CO_ASSIGN_OR_RETURN(const std::string root, co_await proxy_.acceptor.Root());
     NetworkSetup setup = {.ports = context_.rules.PortsToCatch(),
                           .trusted_roots = root + proxy_.settings->extra_roots};
+    Firewall* const firewall = Firewall::Of(context_.network);
+    if (firewall != nullptr) firewall->Offer(context_.rules.DirectHosts(context_.secrets.Hosts()));
     CO_RETURN_IF_ERROR(co_await context_.network.Open(std::move(setup)));
+    if (firewall != nullptr && !firewall->DirectHosts().empty()) {
+      const std::string hosts = absl::StrJoin(firewall->DirectHosts(), ",");
+      proxy_.audit.Note(context_.Record("egress.direct", {{"hosts", hosts}}));
+    }
     if (accepting_.empty()) accepting_.Spawn(KeepAccepting());
     co_return absl::OkStatus();
   }

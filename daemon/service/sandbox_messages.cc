@@ -1,5 +1,6 @@
 #include "daemon/service/sandbox_messages.h"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 #include <vector>
@@ -7,7 +8,9 @@
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "daemon/core/firewall.h"
 #include "daemon/core/image_reference.h"
+#include "daemon/core/life_limit.h"
 #include "daemon/service/messages.h"
 #include "daemon/service/mount_messages.h"
 #include "daemon/service/policy_messages.h"
@@ -126,6 +129,19 @@ v1::SandboxState StateOf(const SandboxEntry& entry) {
   return entry.paused() ? v1::SANDBOX_STATE_PAUSED : v1::SANDBOX_STATE_RUNNING;
 }
 
+void WriteEnforcement(const SandboxEntry& entry, v1::Sandbox& message) {
+  const Firewall* const firewall = entry.sandbox ? Firewall::Of(entry.sandbox->network()) : nullptr;
+  if (firewall != nullptr) {
+    for (const std::string& host : firewall->DirectHosts()) message.add_direct_hosts(host);
+  }
+  const NetworkMode mode = entry.record.spec.network.mode;
+  v1::NetworkEnforcement enforcement = v1::NETWORK_ENFORCEMENT_BACKEND;
+  if (mode == NetworkMode::kUnrestricted) enforcement = v1::NETWORK_ENFORCEMENT_NONE;
+  if (HasEgress(mode)) enforcement = v1::NETWORK_ENFORCEMENT_PROXY;
+  if (!message.direct_hosts().empty()) enforcement = v1::NETWORK_ENFORCEMENT_PROXY_AND_FIREWALL;
+  message.set_network_enforcement(enforcement);
+}
+
 }  // namespace
 
 absl::StatusOr<SandboxRequest> ReadSandboxRequest(v1::CreateSandboxRequest request) {
@@ -206,6 +222,7 @@ void WriteSandbox(const SandboxEntry& entry, v1::Sandbox& message) {
     message.add_unenforced_defaults(static_cast<v1::Capability>(capability));
   }
   WriteNetwork(record.spec.network, *message.mutable_network());
+  WriteEnforcement(entry, message);
   WriteActionPolicy(record.policy, *message.mutable_policy());
   message.mutable_secrets()->Assign(record.secrets.begin(), record.secrets.end());
   message.set_user(ToUtf8(record.placement.user));
@@ -219,7 +236,10 @@ void WriteSandbox(const SandboxEntry& entry, v1::Sandbox& message) {
 
   WriteLease(record.lease, *message.mutable_lease());
   WriteTime(record.create_time, *message.mutable_create_time());
-  WriteTime(entry.ExpireTime(Now()), *message.mutable_expire_time());
+  const LifeLimited::Limit limit = LifeLimited::LimitOf(entry.sandbox.get());
+  if (limit) WriteTime(*limit, *message.mutable_max_expire_time());
+  WriteTime(std::min(entry.ExpireTime(Now()), limit.value_or(Time::max())),
+            *message.mutable_expire_time());
   if (entry.running()) return;
   WriteTime(record.end_time, *message.mutable_end_time());
   message.set_end_reason(static_cast<v1::EndReason>(record.ending.reason));

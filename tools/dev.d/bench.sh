@@ -10,6 +10,7 @@ source "$ROOT/tools/dev.d/engines/docker.sh"
 
 dev_bench() {
   local programs python launch=exec
+  [[ $* != '--only providers' ]] || exec "$ROOT/tools/dev" test-providers --round-trips
   [[ $* != *docker-* ]] || launch=with_docker
   programs=$(environment test) || exit
   use_client_tools

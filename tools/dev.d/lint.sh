@@ -59,6 +59,11 @@ lint_biome() {
   if $fix; then biome check --error-on-warnings --write "$@"; else biome check --error-on-warnings "$@"; fi
 }
 
+lint_worker() {
+  install_node_modules_in "$ROOT/deploy/cloudflare" &&
+    deploy/cloudflare/node_modules/.bin/tsc --project deploy/cloudflare
+}
+
 lint_shellcheck() { shellcheck --external-sources "$@"; }
 
 lint_actionlint() { actionlint "$@"; }
@@ -78,6 +83,7 @@ linters_for() {
       echo ruff mypy
       ;;
     /clients/typescript/*.ts | /clients/typescript/*js) echo eslint tsc ;;
+    /deploy/cloudflare/*.ts) echo biome worker ;;
     *.go) echo gofmt go_vet ;;
     *.py) echo ruff ;;
     *.js) echo biome ;;
@@ -117,8 +123,8 @@ dev_lint() {
   done
   [[ ${#files_of[@]} -gt 0 ]] || die "found no file that a linter reads"
 
-  for linter in clang_format buildifier buf_format buf_lint ruff mypy biome eslint tsc gofmt go_vet \
-    shellcheck actionlint generated clang_tidy; do
+  for linter in clang_format buildifier buf_format buf_lint ruff mypy biome eslint tsc worker gofmt \
+    go_vet shellcheck actionlint generated clang_tidy; do
     [[ -v files_of[$linter] ]] || continue
     mapfile -t chosen < <(printf %s "${files_of[$linter]}")
     if "lint_$linter" "${chosen[@]}"; then

@@ -12,6 +12,7 @@
 #include "backends/guest/client/guest_network.h"
 #include "backends/guest/client/guest_ports.h"
 #include "backends/guest/client/guest_processes.h"
+#include "backends/guest/client/link_of.h"
 #include "backends/guest/client/remote_call.h"
 #include "backends/system/no_network.h"
 #include "backends/system/random.h"
@@ -47,6 +48,8 @@ class GuestSandbox : public Sandbox {
                      absl::BytesToHexString(guest.boot_id.substr(0, kMaxTextBytes)));
     co_return absl::OkStatus();
   }
+
+  GuestLink& link() { return link_; }
 
   const Placement& placement() const override { return placement_; }
   Processes& processes() override { return processes_; }
@@ -115,6 +118,8 @@ Task<absl::StatusOr<std::unique_ptr<Sandbox>>> Meet(std::unique_ptr<Box> box, st
 }
 
 }  // namespace
+
+GuestLink& LinkOf(Sandbox& sandbox) { return dynamic_cast<GuestSandbox&>(sandbox).link(); }
 
 GuestConfig NewGuestConfig(const SandboxSpec& spec, std::chrono::nanoseconds backstop) {
   return {

@@ -15,6 +15,7 @@
 #include "backends/guest/program/directory_watch.h"
 #include "backends/guest/program/items.h"
 #include "backends/guest/program/move_and_remove.h"
+#include "backends/guest/program/part_file.h"
 #include "backends/guest/program/paths.h"
 #include "backends/guest/program/tree_reader.h"
 #include "backends/guest/program/tree_writer.h"
@@ -72,6 +73,24 @@ Result<TreeWalker> WalkContents(const std::string& path) {
   return TreeWalker(std::move(directory), std::move(names));
 }
 
+// Offers `size` bytes of `file` through `staging` for as long as the daemon takes them there, and
+// returns how many it took.
+Task<Result<uint64_t>> SendStaged(CallStream& stream, std::string path, int file, uint64_t offset,
+                                  uint64_t size) {
+  const PartFile staging(std::move(path));
+  uint64_t sent = 0;
+  while (size - sent >= kLeastStagedBytes) {
+    const uint64_t staged =
+        staging.Fill(file, offset + sent, std::min(size - sent, kMostStagedBytes));
+    if (staged == 0) break;
+    CO_RETURN_IF_ERROR(co_await SendItem(stream, {.head = Encode(staged)}));
+    CO_ASSIGN_OR_RETURN(const std::optional<Frame> answer, co_await ReceiveItem(stream));
+    if (!answer || Decode<bool>(answer->head) != true) break;
+    sent += staged;
+  }
+  co_return sent;
+}
+
 }  // namespace
 
 Result<FileCalls::Target> FileCalls::Resolve(const FileRef& file) const {
@@ -89,6 +108,12 @@ Task<Result<>> FileCalls::Serve(ReadFileCall call, CallStream& stream) {
   uint64_t offset = std::min<uint64_t>(call.range.offset, INT64_MAX);
   const uint64_t end =
       offset + std::min(call.range.length.value_or(UINT64_MAX), INT64_MAX - offset);
+  if (!call.staging.empty() && offset < info.size) {
+    CO_ASSIGN_OR_RETURN(const uint64_t staged,
+                        co_await SendStaged(stream, call.staging, file.get(), offset,
+                                            std::min(end, info.size) - offset));
+    offset += staged;
+  }
   while (offset < end) {
     // Files of /proc have no size, and others grow, so the size is only a hint.
     const uint64_t expected = std::max<uint64_t>(info.size - std::min(info.size, offset), 16384);
@@ -110,10 +135,15 @@ Task<Result<FileInfo>> FileCalls::Serve(WriteFileCall call, CallStream& stream) 
                       As(target.account, [&] { return FindDestination(target.path); }));
   CO_ASSIGN_OR_RETURN(const std::unique_ptr<AtomicFile> file,
                       AtomicFile::Begin(target.account, std::move(destination.entry), target.path));
+  const PartFile staging(call.staging);
   while (true) {
     CO_ASSIGN_OR_RETURN(const std::optional<Frame> piece, co_await ReceiveItem(stream));
     if (!piece) break;
     CO_RETURN_IF_ERROR(file->Append(piece->body));
+    if (piece->head.empty()) continue;
+    const uint64_t staged = Decode<uint64_t>(piece->head).value_or(0);
+    CO_RETURN_IF_ERROR(staging.Drain(staged, file->fd(), target.path));
+    CO_RETURN_IF_ERROR(co_await SendItem(stream, {.head = Encode(true)}));
   }
   const std::optional<FileInfo>& old = destination.existing;
   if (old) {

@@ -132,6 +132,7 @@ Task<Frame> Guest::Dispatch(CallStream& stream, Frame open) {
   Route<ReadFileCall, WriteFileCall, StatCall, ListDirectoryCall, MakeDirectoryCall, MoveCall,
         RemoveCall, ChmodCall, ReadTreeCall, WriteTreeCall, WatchCall>(*files_, stream, open,
                                                                        answer);
+  Route<HoldCall>(holds_, stream, open, answer);
   if (network_) {
     Route<OpenNetworkCall, CloseNetworkCall, CarryConnectionCall, NameBehindCall>(*network_, stream,
                                                                                   open, answer);

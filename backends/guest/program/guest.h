@@ -10,6 +10,7 @@
 #include "backends/guest/program/command_calls.h"
 #include "backends/guest/program/defaults.h"
 #include "backends/guest/program/file_calls.h"
+#include "backends/guest/program/hold_calls.h"
 #include "backends/guest/program/network_calls.h"
 #include "backends/guest/program/port_calls.h"
 #include "backends/guest/program/reaper.h"
@@ -61,6 +62,7 @@ class Guest {
   Result<Defaults> defaults_;
   std::optional<CommandCalls> commands_;
   std::optional<FileCalls> files_;
+  HoldCalls holds_;
   std::optional<NetworkCalls> network_;  // Only in a sandbox that has a network of its own.
   std::optional<PortCalls> ports_;       // Likewise.
 

@@ -20,6 +20,7 @@
 #include "backends/guest/program/first_dial.h"
 #include "backends/guest/program/guest.h"
 #include "backends/guest/program/gvisor_start.h"
+#include "backends/guest/program/hosted_link.h"
 #include "backends/guest/program/knock.h"
 #include "backends/guest/program/own_socket.h"
 #include "backends/guest/program/reaper.h"
@@ -209,9 +210,10 @@ Result<> Main(std::span<char* const> arguments) {
   const Failure usage = {.message =
                              "usage: sandboxd-guest serve [--stdio] [--socket PATH] "
                              "[--keep-environment] [--obey-term] | relay [--socket PATH] | "
-                             "install PATH [FOLDER...] | measure FOLDER... | "
-                             "knock ADDRESS PORT WORD"};
+                             "link [--start] [--text] | install PATH [FOLDER...] | "
+                             "measure FOLDER... | knock ADDRESS PORT WORD"};
   std::string socket = "@sandboxd-guest";
+  if (command == "link") return LinkToGuest(arguments[0], arguments.subspan(2), socket);
   bool on_stdio = false;
   bool keep_environment = false;
   for (size_t i = 2; i < arguments.size(); ++i) {

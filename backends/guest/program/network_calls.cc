@@ -59,11 +59,11 @@ NetworkCalls::NetworkCalls(std::string trust_directory, Defaults& defaults)
 Task<Result<>> NetworkCalls::Serve(OpenNetworkCall call) {
   Result<Environment> variables = InstallTrust(kGuestTrustFd, trust_directory_, call.trusted_roots);
   if (!variables.ok()) co_return CannotOpen(variables.status());
-  if (const Result<> started = StartServers(); !started.ok()) {
+  if (const Result<> started = StartServers(call.proxy_only); !started.ok()) {
     co_return CannotOpen(started.status());
   }
   listeners_.SetPorts({call.ports.begin(), call.ports.end()});
-  variables->merge(ProxyVariables(OwnName()));
+  variables->merge(ProxyVariables(OwnName(), call.direct_hosts));
   defaults_.SetNetworkVariables(*std::move(variables));
   co_return Ok();
 }
@@ -95,14 +95,16 @@ Task<Result<std::string>> NetworkCalls::Serve(NameBehindCall call) const {
 }
 
 bool NetworkCalls::Holds(uint16_t port) const {
-  return name_server_ && (port == kProxyPort || port == NameServer::kPort);
+  return (!proxy_.empty() && port == kProxyPort) || (name_server_ && port == NameServer::kPort);
 }
 
-Result<> NetworkCalls::StartServers() {
-  if (name_server_) return Ok();
+Result<> NetworkCalls::StartServers(bool proxy_only) {
+  if (!proxy_.empty()) return Ok();
   ASSIGN_OR_RETURN(auto proxy, ListenOnTcp(INADDR_LOOPBACK, kProxyPort, Sharing::kNone));
-  ASSIGN_OR_RETURN(name_server_,
-                   NameServer::Start([this](const std::string& name) { return Resolve(name); }));
+  if (!proxy_only) {
+    ASSIGN_OR_RETURN(name_server_,
+                     NameServer::Start([this](const std::string& name) { return Resolve(name); }));
+  }
   proxy_.Spawn(AcceptProxyClients(std::move(proxy)));
   return Ok();
 }

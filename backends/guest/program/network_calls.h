@@ -42,7 +42,7 @@ class NetworkCalls {
   };
 
   // Does nothing if they are running.
-  Result<> StartServers();
+  Result<> StartServers(bool proxy_only);
   uint32_t Resolve(const std::string& name);
   Task<> AcceptProxyClients(std::unique_ptr<Pollable> listener);
   void Enqueue(ConnectionTarget target, std::unique_ptr<Pollable> socket);

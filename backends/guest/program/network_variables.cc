@@ -50,11 +50,12 @@ Result<> Replace(int directory, const std::string& name, std::string_view conten
 
 }  // namespace
 
-Environment ProxyVariables(const std::string& own_name) {
+Environment ProxyVariables(const std::string& own_name,
+                           const std::vector<std::string>& direct_hosts) {
   const std::string proxy = "http://127.0.0.1:" + std::to_string(kProxyPort);
   // Not "[::1]", on which Python's httpx fails to start. Not all programs read the range.
-  const std::string own =
-      "localhost,.localhost,127.0.0.1,::1,0.0.0.0,127.0.1.1,127.0.0.0/16," + own_name;
+  std::string own = "localhost,.localhost,127.0.0.1,::1,0.0.0.0,127.0.1.1,127.0.0.0/16," + own_name;
+  for (const std::string& host : direct_hosts) own += ',' + host;
   return {{"HTTP_PROXY", proxy},  {"http_proxy", proxy}, {"HTTPS_PROXY", proxy},
           {"https_proxy", proxy}, {"NO_PROXY", own},     {"no_proxy", own}};
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "backends/system/result.h"
 #include "daemon/core/exec_values.h"
@@ -15,7 +16,8 @@ namespace sandboxd {
 // Above the ports that the kernel gives to clients.
 inline constexpr uint16_t kProxyPort = 61080;
 
-Environment ProxyVariables(const std::string& own_name);
+Environment ProxyVariables(const std::string& own_name,
+                           const std::vector<std::string>& direct_hosts);
 
 // Writes the system's roots and `extra_roots` to `directory`, which commands know as `path`, and
 // returns the variables that name those files.

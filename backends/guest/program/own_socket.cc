@@ -34,16 +34,6 @@ Result<UniqueFd> OpenOwnSocket(const std::string& name, std::string_view action,
   return opened;
 }
 
-Result<UniqueFd> ConnectToOwnSocket(const std::string& name) {
-  constexpr int kAttempts = 400;
-  for (int attempt = 1;; ++attempt) {
-    Result<UniqueFd> connected = OpenOwnSocket(name, "connect to", connect);
-    const bool too_early = connected.FailedWith(ECONNREFUSED) || connected.FailedWith(ENOENT);
-    if (!too_early || attempt == kAttempts) return connected;
-    usleep(5000);
-  }
-}
-
 Task<> CopyUntilClosed(Channel& from, Channel& to) {
   std::string buffer(256U << 10U, '\0');
   while (const size_t count = co_await from.Read(buffer)) {
@@ -62,11 +52,25 @@ Result<UniqueFd> ListenOnOwnSocket(const std::string& name) {
   return bound;
 }
 
+Result<UniqueFd> ConnectToOwnSocket(const std::string& name, std::chrono::milliseconds patience) {
+  constexpr std::chrono::microseconds kPause{5000};
+  for (auto retries = patience / kPause;; --retries) {
+    Result<UniqueFd> connected = OpenOwnSocket(name, "connect to", connect);
+    const bool too_early = connected.FailedWith(ECONNREFUSED) || connected.FailedWith(ENOENT);
+    if (!too_early || retries == 0) return connected;
+    usleep(kPause.count());
+  }
+}
+
+void JoinChannels(Channel& one, Channel& other) {
+  RunLoopUntilDone(Until(CopyUntilClosed(one, other), CopyUntilClosed(other, one)));
+}
+
 Result<> RelayToOwnSocket(const std::string& name) {
-  ASSIGN_OR_RETURN(UniqueFd connected, ConnectToOwnSocket(name));
+  ASSIGN_OR_RETURN(UniqueFd connected, ConnectToOwnSocket(name, std::chrono::seconds(2)));
   ASSIGN_OR_RETURN(const std::unique_ptr<Channel> guest, MakeSocketChannel(std::move(connected)));
   ASSIGN_OR_RETURN(const std::unique_ptr<Channel> daemon, MakeStdioChannel());
-  RunLoopUntilDone(Until(CopyUntilClosed(*daemon, *guest), CopyUntilClosed(*guest, *daemon)));
+  JoinChannels(*daemon, *guest);
   return Ok();
 }
 

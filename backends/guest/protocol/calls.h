@@ -19,7 +19,7 @@
 namespace sandboxd {
 
 // Rises with each new call or field, so that a daemon can tell what an older guest would ignore.
-inline constexpr uint32_t kGuestProtocolVersion = 3;
+inline constexpr uint32_t kGuestProtocolVersion = 4;
 inline constexpr uint32_t kFirstVersionWithNetwork = 2;
 inline constexpr uint32_t kFirstVersionWithPorts = 3;
 
@@ -69,6 +69,14 @@ struct AddEnvironmentCall {
   Environment added;
 };
 inline auto WireFields(AddEnvironmentCall& v) { return std::tie(v.added); }
+
+// Stops every process of the workload, or lets them go on.
+struct HoldCall {
+  static constexpr uint8_t kNumber = 5;
+  using Reply = Nothing;
+  bool held = false;
+};
+inline auto WireFields(HoldCall& v) { return std::tie(v.held); }
 
 // If `attach`, goes on as AttachCall from the start.
 struct StartCall {
@@ -127,14 +135,21 @@ struct ListExecsCall {
 };
 inline auto WireFields(ListExecsCall& v) { return std::tie(v.query); }
 
+// With `staging`, a path, parts of a file may travel in that file and not in the channel. The item
+// for such a part has its size as its head. The other end answers with an item whose head is a
+// bool: whether it has taken the part. The guest sends one that was not taken as bodies.
+inline constexpr uint64_t kLeastStagedBytes = uint64_t{1} << 20U;
+inline constexpr uint64_t kMostStagedBytes = uint64_t{8} << 20U;
+
 // Items from the guest: a FileInfo, then bodies.
 struct ReadFileCall {
   static constexpr uint8_t kNumber = 32;
   using Reply = Nothing;
   FileRef file;
   ByteRange range;
+  std::string staging;
 };
-inline auto WireFields(ReadFileCall& v) { return std::tie(v.file, v.range); }
+inline auto WireFields(ReadFileCall& v) { return std::tie(v.file, v.range, v.staging); }
 
 // Items to the guest: bodies.
 struct WriteFileCall {
@@ -142,8 +157,9 @@ struct WriteFileCall {
   using Reply = FileInfo;
   FileRef file;
   std::optional<uint32_t> mode;
+  std::string staging;
 };
-inline auto WireFields(WriteFileCall& v) { return std::tie(v.file, v.mode); }
+inline auto WireFields(WriteFileCall& v) { return std::tie(v.file, v.mode, v.staging); }
 
 struct StatCall {
   static constexpr uint8_t kNumber = 34;
@@ -224,8 +240,12 @@ struct OpenNetworkCall {
   using Reply = Nothing;
   std::vector<uint16_t> ports;
   std::string trusted_roots;
+  bool proxy_only = false;  // It answers no lookups, for which it may lack the privilege.
+  std::vector<std::string> direct_hosts;  // Added to NO_PROXY.
 };
-inline auto WireFields(OpenNetworkCall& v) { return std::tie(v.ports, v.trusted_roots); }
+inline auto WireFields(OpenNetworkCall& v) {
+  return std::tie(v.ports, v.trusted_roots, v.proxy_only, v.direct_hosts);
+}
 
 struct CloseNetworkCall {
   static constexpr uint8_t kNumber = 49;

@@ -116,7 +116,8 @@ const (
 	Capability_CAPABILITY_PROTECTED_GUEST Capability = 9
 	// NETWORK_MODE_NONE is enforced.
 	Capability_CAPABILITY_NETWORK_ISOLATION Capability = 10
-	// Connections leave only through the daemon, which applies rules, adds secrets and records each.
+	// Connections leave only through the daemon, which applies rules, adds secrets and records each;
+	// apart from those to Sandbox.direct_hosts.
 	Capability_CAPABILITY_EGRESS Capability = 11
 	// Allowed hosts work also for programs that ignore proxy variables.
 	Capability_CAPABILITY_TRANSPARENT_EGRESS Capability = 12
@@ -346,6 +347,67 @@ func (EndReason) EnumDescriptor() ([]byte, []int) {
 	return file_sandboxd_v1_sandbox_proto_rawDescGZIP(), []int{3}
 }
 
+// What holds a sandbox to its network policy.
+type NetworkEnforcement int32
+
+const (
+	// Never sent.
+	NetworkEnforcement_NETWORK_ENFORCEMENT_UNSPECIFIED NetworkEnforcement = 0
+	// Nothing: its mode is UNRESTRICTED.
+	NetworkEnforcement_NETWORK_ENFORCEMENT_NONE NetworkEnforcement = 1
+	// The backend, which lets nothing out.
+	NetworkEnforcement_NETWORK_ENFORCEMENT_BACKEND NetworkEnforcement = 2
+	// The daemon's proxy. The backend leaves no other way out.
+	NetworkEnforcement_NETWORK_ENFORCEMENT_PROXY NetworkEnforcement = 3
+	// A hosted provider's firewall for `direct_hosts`, and the daemon's proxy for all else.
+	NetworkEnforcement_NETWORK_ENFORCEMENT_PROXY_AND_FIREWALL NetworkEnforcement = 4
+)
+
+// Enum value maps for NetworkEnforcement.
+var (
+	NetworkEnforcement_name = map[int32]string{
+		0: "NETWORK_ENFORCEMENT_UNSPECIFIED",
+		1: "NETWORK_ENFORCEMENT_NONE",
+		2: "NETWORK_ENFORCEMENT_BACKEND",
+		3: "NETWORK_ENFORCEMENT_PROXY",
+		4: "NETWORK_ENFORCEMENT_PROXY_AND_FIREWALL",
+	}
+	NetworkEnforcement_value = map[string]int32{
+		"NETWORK_ENFORCEMENT_UNSPECIFIED":        0,
+		"NETWORK_ENFORCEMENT_NONE":               1,
+		"NETWORK_ENFORCEMENT_BACKEND":            2,
+		"NETWORK_ENFORCEMENT_PROXY":              3,
+		"NETWORK_ENFORCEMENT_PROXY_AND_FIREWALL": 4,
+	}
+)
+
+func (x NetworkEnforcement) Enum() *NetworkEnforcement {
+	p := new(NetworkEnforcement)
+	*p = x
+	return p
+}
+
+func (x NetworkEnforcement) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (NetworkEnforcement) Descriptor() protoreflect.EnumDescriptor {
+	return file_sandboxd_v1_sandbox_proto_enumTypes[4].Descriptor()
+}
+
+func (NetworkEnforcement) Type() protoreflect.EnumType {
+	return &file_sandboxd_v1_sandbox_proto_enumTypes[4]
+}
+
+func (x NetworkEnforcement) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use NetworkEnforcement.Descriptor instead.
+func (NetworkEnforcement) EnumDescriptor() ([]byte, []int) {
+	return file_sandboxd_v1_sandbox_proto_rawDescGZIP(), []int{4}
+}
+
 // What happened to a sandbox.
 type EventType int32
 
@@ -403,11 +465,11 @@ func (x EventType) String() string {
 }
 
 func (EventType) Descriptor() protoreflect.EnumDescriptor {
-	return file_sandboxd_v1_sandbox_proto_enumTypes[4].Descriptor()
+	return file_sandboxd_v1_sandbox_proto_enumTypes[5].Descriptor()
 }
 
 func (EventType) Type() protoreflect.EnumType {
-	return &file_sandboxd_v1_sandbox_proto_enumTypes[4]
+	return &file_sandboxd_v1_sandbox_proto_enumTypes[5]
 }
 
 func (x EventType) Number() protoreflect.EnumNumber {
@@ -416,7 +478,7 @@ func (x EventType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use EventType.Descriptor instead.
 func (EventType) EnumDescriptor() ([]byte, []int) {
-	return file_sandboxd_v1_sandbox_proto_rawDescGZIP(), []int{4}
+	return file_sandboxd_v1_sandbox_proto_rawDescGZIP(), []int{5}
 }
 
 // How a probe of the host turned out.
@@ -460,11 +522,11 @@ func (x CheckStatus) String() string {
 }
 
 func (CheckStatus) Descriptor() protoreflect.EnumDescriptor {
-	return file_sandboxd_v1_sandbox_proto_enumTypes[5].Descriptor()
+	return file_sandboxd_v1_sandbox_proto_enumTypes[6].Descriptor()
 }
 
 func (CheckStatus) Type() protoreflect.EnumType {
-	return &file_sandboxd_v1_sandbox_proto_enumTypes[5]
+	return &file_sandboxd_v1_sandbox_proto_enumTypes[6]
 }
 
 func (x CheckStatus) Number() protoreflect.EnumNumber {
@@ -473,7 +535,7 @@ func (x CheckStatus) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CheckStatus.Descriptor instead.
 func (CheckStatus) EnumDescriptor() ([]byte, []int) {
-	return file_sandboxd_v1_sandbox_proto_rawDescGZIP(), []int{5}
+	return file_sandboxd_v1_sandbox_proto_rawDescGZIP(), []int{6}
 }
 
 // Limits for all commands of a sandbox together. In a request, zero asks for the daemon's default,
@@ -825,7 +887,13 @@ type Sandbox struct {
 	// What is mounted in it.
 	Mounts []*Mount `protobuf:"bytes,25,rep,name=mounts,proto3" json:"mounts,omitempty"`
 	// Whether it came from a template's warm pool.
-	FromPool      bool `protobuf:"varint,26,opt,name=from_pool,json=fromPool,proto3" json:"from_pool,omitempty"`
+	FromPool bool `protobuf:"varint,26,opt,name=from_pool,json=fromPool,proto3" json:"from_pool,omitempty"`
+	// What enforces `network`.
+	NetworkEnforcement NetworkEnforcement `protobuf:"varint,27,opt,name=network_enforcement,json=networkEnforcement,proto3,enum=sandboxd.v1.NetworkEnforcement" json:"network_enforcement,omitempty"`
+	// The hosts that the provider's firewall lets it reach. The daemon sees none of these connections.
+	DirectHosts []string `protobuf:"bytes,28,rep,name=direct_hosts,json=directHosts,proto3" json:"direct_hosts,omitempty"`
+	// Set if its provider cannot extend its life. No use or renewal moves `expire_time` beyond this.
+	MaxExpireTime *timestamppb.Timestamp `protobuf:"bytes,29,opt,name=max_expire_time,json=maxExpireTime,proto3" json:"max_expire_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1040,6 +1108,27 @@ func (x *Sandbox) GetFromPool() bool {
 		return x.FromPool
 	}
 	return false
+}
+
+func (x *Sandbox) GetNetworkEnforcement() NetworkEnforcement {
+	if x != nil {
+		return x.NetworkEnforcement
+	}
+	return NetworkEnforcement_NETWORK_ENFORCEMENT_UNSPECIFIED
+}
+
+func (x *Sandbox) GetDirectHosts() []string {
+	if x != nil {
+		return x.DirectHosts
+	}
+	return nil
+}
+
+func (x *Sandbox) GetMaxExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.MaxExpireTime
+	}
+	return nil
 }
 
 // Describes the sandbox to make. Every field is optional.
@@ -2913,7 +3002,8 @@ const file_sandboxd_v1_sandbox_proto_rawDesc = "" +
 	"\tread_only\x18\x04 \x01(\bH\x01R\breadOnly\x88\x01\x01B\b\n" +
 	"\x06sourceB\f\n" +
 	"\n" +
-	"_read_only\"\xe3\b\n" +
+	"_read_only\"\x9c\n" +
+	"\n" +
 	"\aSandbox\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12/\n" +
@@ -2946,7 +3036,10 @@ const file_sandboxd_v1_sandbox_proto_rawDesc = "" +
 	"\vsnapshot_id\x18\x18 \x01(\tR\n" +
 	"snapshotId\x12*\n" +
 	"\x06mounts\x18\x19 \x03(\v2\x12.sandboxd.v1.MountR\x06mounts\x12\x1b\n" +
-	"\tfrom_pool\x18\x1a \x01(\bR\bfromPool\x1a9\n" +
+	"\tfrom_pool\x18\x1a \x01(\bR\bfromPool\x12P\n" +
+	"\x13network_enforcement\x18\x1b \x01(\x0e2\x1f.sandboxd.v1.NetworkEnforcementR\x12networkEnforcement\x12!\n" +
+	"\fdirect_hosts\x18\x1c \x03(\tR\vdirectHosts\x12B\n" +
+	"\x0fmax_expire_time\x18\x1d \x01(\v2\x1a.google.protobuf.TimestampR\rmaxExpireTime\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x93\b\n" +
@@ -3138,7 +3231,13 @@ const file_sandboxd_v1_sandbox_proto_rawDesc = "" +
 	"\x15END_REASON_GUEST_DIED\x10\x03\x12\x13\n" +
 	"\x0fEND_REASON_LOST\x10\x04\x12\x1c\n" +
 	"\x18END_REASON_DISK_PRESSURE\x10\x05\x12\x16\n" +
-	"\x12END_REASON_EVICTED\x10\x06*\xdb\x01\n" +
+	"\x12END_REASON_EVICTED\x10\x06*\xc3\x01\n" +
+	"\x12NetworkEnforcement\x12#\n" +
+	"\x1fNETWORK_ENFORCEMENT_UNSPECIFIED\x10\x00\x12\x1c\n" +
+	"\x18NETWORK_ENFORCEMENT_NONE\x10\x01\x12\x1f\n" +
+	"\x1bNETWORK_ENFORCEMENT_BACKEND\x10\x02\x12\x1d\n" +
+	"\x19NETWORK_ENFORCEMENT_PROXY\x10\x03\x12*\n" +
+	"&NETWORK_ENFORCEMENT_PROXY_AND_FIREWALL\x10\x04*\xdb\x01\n" +
 	"\tEventType\x12\x1a\n" +
 	"\x16EVENT_TYPE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12EVENT_TYPE_CREATED\x10\x01\x12\x16\n" +
@@ -3182,144 +3281,147 @@ func file_sandboxd_v1_sandbox_proto_rawDescGZIP() []byte {
 	return file_sandboxd_v1_sandbox_proto_rawDescData
 }
 
-var file_sandboxd_v1_sandbox_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_sandboxd_v1_sandbox_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
 var file_sandboxd_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_sandboxd_v1_sandbox_proto_goTypes = []any{
 	(IsolationTier)(0),                       // 0: sandboxd.v1.IsolationTier
 	(Capability)(0),                          // 1: sandboxd.v1.Capability
 	(SandboxState)(0),                        // 2: sandboxd.v1.SandboxState
 	(EndReason)(0),                           // 3: sandboxd.v1.EndReason
-	(EventType)(0),                           // 4: sandboxd.v1.EventType
-	(CheckStatus)(0),                         // 5: sandboxd.v1.CheckStatus
-	(*Resources)(nil),                        // 6: sandboxd.v1.Resources
-	(*Lease)(nil),                            // 7: sandboxd.v1.Lease
-	(*Mount)(nil),                            // 8: sandboxd.v1.Mount
-	(*Sandbox)(nil),                          // 9: sandboxd.v1.Sandbox
-	(*CreateSandboxRequest)(nil),             // 10: sandboxd.v1.CreateSandboxRequest
-	(*CreateSandboxResponse)(nil),            // 11: sandboxd.v1.CreateSandboxResponse
-	(*CreateSandboxWithUploadsRequest)(nil),  // 12: sandboxd.v1.CreateSandboxWithUploadsRequest
-	(*CreateSandboxWithUploadsResponse)(nil), // 13: sandboxd.v1.CreateSandboxWithUploadsResponse
-	(*GetSandboxRequest)(nil),                // 14: sandboxd.v1.GetSandboxRequest
-	(*GetSandboxResponse)(nil),               // 15: sandboxd.v1.GetSandboxResponse
-	(*ListSandboxesRequest)(nil),             // 16: sandboxd.v1.ListSandboxesRequest
-	(*ListSandboxesResponse)(nil),            // 17: sandboxd.v1.ListSandboxesResponse
-	(*RenewSandboxRequest)(nil),              // 18: sandboxd.v1.RenewSandboxRequest
-	(*RenewSandboxResponse)(nil),             // 19: sandboxd.v1.RenewSandboxResponse
-	(*SetNetworkRequest)(nil),                // 20: sandboxd.v1.SetNetworkRequest
-	(*SetNetworkResponse)(nil),               // 21: sandboxd.v1.SetNetworkResponse
-	(*PauseSandboxRequest)(nil),              // 22: sandboxd.v1.PauseSandboxRequest
-	(*PauseSandboxResponse)(nil),             // 23: sandboxd.v1.PauseSandboxResponse
-	(*ResumeSandboxRequest)(nil),             // 24: sandboxd.v1.ResumeSandboxRequest
-	(*ResumeSandboxResponse)(nil),            // 25: sandboxd.v1.ResumeSandboxResponse
-	(*DeleteSandboxRequest)(nil),             // 26: sandboxd.v1.DeleteSandboxRequest
-	(*DeleteSandboxResponse)(nil),            // 27: sandboxd.v1.DeleteSandboxResponse
-	(*GetUsageRequest)(nil),                  // 28: sandboxd.v1.GetUsageRequest
-	(*Usage)(nil),                            // 29: sandboxd.v1.Usage
-	(*GetUsageResponse)(nil),                 // 30: sandboxd.v1.GetUsageResponse
-	(*EgressRefusal)(nil),                    // 31: sandboxd.v1.EgressRefusal
-	(*Event)(nil),                            // 32: sandboxd.v1.Event
-	(*WatchEventsRequest)(nil),               // 33: sandboxd.v1.WatchEventsRequest
-	(*WatchEventsResponse)(nil),              // 34: sandboxd.v1.WatchEventsResponse
-	(*ListBackendsRequest)(nil),              // 35: sandboxd.v1.ListBackendsRequest
-	(*BackendCheck)(nil),                     // 36: sandboxd.v1.BackendCheck
-	(*Backend)(nil),                          // 37: sandboxd.v1.Backend
-	(*ListBackendsResponse)(nil),             // 38: sandboxd.v1.ListBackendsResponse
-	nil,                                      // 39: sandboxd.v1.Sandbox.LabelsEntry
-	nil,                                      // 40: sandboxd.v1.CreateSandboxRequest.LabelsEntry
-	nil,                                      // 41: sandboxd.v1.CreateSandboxRequest.EnvironmentEntry
-	nil,                                      // 42: sandboxd.v1.ListSandboxesRequest.LabelsEntry
-	nil,                                      // 43: sandboxd.v1.Event.LabelsEntry
-	nil,                                      // 44: sandboxd.v1.WatchEventsRequest.LabelsEntry
-	(*durationpb.Duration)(nil),              // 45: google.protobuf.Duration
-	(*NetworkPolicy)(nil),                    // 46: sandboxd.v1.NetworkPolicy
-	(*timestamppb.Timestamp)(nil),            // 47: google.protobuf.Timestamp
-	(*ActionPolicy)(nil),                     // 48: sandboxd.v1.ActionPolicy
-	(*structpb.Struct)(nil),                  // 49: google.protobuf.Struct
-	(*Manifest)(nil),                         // 50: sandboxd.v1.Manifest
+	(NetworkEnforcement)(0),                  // 4: sandboxd.v1.NetworkEnforcement
+	(EventType)(0),                           // 5: sandboxd.v1.EventType
+	(CheckStatus)(0),                         // 6: sandboxd.v1.CheckStatus
+	(*Resources)(nil),                        // 7: sandboxd.v1.Resources
+	(*Lease)(nil),                            // 8: sandboxd.v1.Lease
+	(*Mount)(nil),                            // 9: sandboxd.v1.Mount
+	(*Sandbox)(nil),                          // 10: sandboxd.v1.Sandbox
+	(*CreateSandboxRequest)(nil),             // 11: sandboxd.v1.CreateSandboxRequest
+	(*CreateSandboxResponse)(nil),            // 12: sandboxd.v1.CreateSandboxResponse
+	(*CreateSandboxWithUploadsRequest)(nil),  // 13: sandboxd.v1.CreateSandboxWithUploadsRequest
+	(*CreateSandboxWithUploadsResponse)(nil), // 14: sandboxd.v1.CreateSandboxWithUploadsResponse
+	(*GetSandboxRequest)(nil),                // 15: sandboxd.v1.GetSandboxRequest
+	(*GetSandboxResponse)(nil),               // 16: sandboxd.v1.GetSandboxResponse
+	(*ListSandboxesRequest)(nil),             // 17: sandboxd.v1.ListSandboxesRequest
+	(*ListSandboxesResponse)(nil),            // 18: sandboxd.v1.ListSandboxesResponse
+	(*RenewSandboxRequest)(nil),              // 19: sandboxd.v1.RenewSandboxRequest
+	(*RenewSandboxResponse)(nil),             // 20: sandboxd.v1.RenewSandboxResponse
+	(*SetNetworkRequest)(nil),                // 21: sandboxd.v1.SetNetworkRequest
+	(*SetNetworkResponse)(nil),               // 22: sandboxd.v1.SetNetworkResponse
+	(*PauseSandboxRequest)(nil),              // 23: sandboxd.v1.PauseSandboxRequest
+	(*PauseSandboxResponse)(nil),             // 24: sandboxd.v1.PauseSandboxResponse
+	(*ResumeSandboxRequest)(nil),             // 25: sandboxd.v1.ResumeSandboxRequest
+	(*ResumeSandboxResponse)(nil),            // 26: sandboxd.v1.ResumeSandboxResponse
+	(*DeleteSandboxRequest)(nil),             // 27: sandboxd.v1.DeleteSandboxRequest
+	(*DeleteSandboxResponse)(nil),            // 28: sandboxd.v1.DeleteSandboxResponse
+	(*GetUsageRequest)(nil),                  // 29: sandboxd.v1.GetUsageRequest
+	(*Usage)(nil),                            // 30: sandboxd.v1.Usage
+	(*GetUsageResponse)(nil),                 // 31: sandboxd.v1.GetUsageResponse
+	(*EgressRefusal)(nil),                    // 32: sandboxd.v1.EgressRefusal
+	(*Event)(nil),                            // 33: sandboxd.v1.Event
+	(*WatchEventsRequest)(nil),               // 34: sandboxd.v1.WatchEventsRequest
+	(*WatchEventsResponse)(nil),              // 35: sandboxd.v1.WatchEventsResponse
+	(*ListBackendsRequest)(nil),              // 36: sandboxd.v1.ListBackendsRequest
+	(*BackendCheck)(nil),                     // 37: sandboxd.v1.BackendCheck
+	(*Backend)(nil),                          // 38: sandboxd.v1.Backend
+	(*ListBackendsResponse)(nil),             // 39: sandboxd.v1.ListBackendsResponse
+	nil,                                      // 40: sandboxd.v1.Sandbox.LabelsEntry
+	nil,                                      // 41: sandboxd.v1.CreateSandboxRequest.LabelsEntry
+	nil,                                      // 42: sandboxd.v1.CreateSandboxRequest.EnvironmentEntry
+	nil,                                      // 43: sandboxd.v1.ListSandboxesRequest.LabelsEntry
+	nil,                                      // 44: sandboxd.v1.Event.LabelsEntry
+	nil,                                      // 45: sandboxd.v1.WatchEventsRequest.LabelsEntry
+	(*durationpb.Duration)(nil),              // 46: google.protobuf.Duration
+	(*NetworkPolicy)(nil),                    // 47: sandboxd.v1.NetworkPolicy
+	(*timestamppb.Timestamp)(nil),            // 48: google.protobuf.Timestamp
+	(*ActionPolicy)(nil),                     // 49: sandboxd.v1.ActionPolicy
+	(*structpb.Struct)(nil),                  // 50: google.protobuf.Struct
+	(*Manifest)(nil),                         // 51: sandboxd.v1.Manifest
 }
 var file_sandboxd_v1_sandbox_proto_depIdxs = []int32{
-	45, // 0: sandboxd.v1.Lease.idle_timeout:type_name -> google.protobuf.Duration
-	45, // 1: sandboxd.v1.Lease.ttl:type_name -> google.protobuf.Duration
-	45, // 2: sandboxd.v1.Lease.pause_when_idle:type_name -> google.protobuf.Duration
+	46, // 0: sandboxd.v1.Lease.idle_timeout:type_name -> google.protobuf.Duration
+	46, // 1: sandboxd.v1.Lease.ttl:type_name -> google.protobuf.Duration
+	46, // 2: sandboxd.v1.Lease.pause_when_idle:type_name -> google.protobuf.Duration
 	2,  // 3: sandboxd.v1.Sandbox.state:type_name -> sandboxd.v1.SandboxState
 	0,  // 4: sandboxd.v1.Sandbox.tier:type_name -> sandboxd.v1.IsolationTier
-	39, // 5: sandboxd.v1.Sandbox.labels:type_name -> sandboxd.v1.Sandbox.LabelsEntry
-	6,  // 6: sandboxd.v1.Sandbox.resources:type_name -> sandboxd.v1.Resources
+	40, // 5: sandboxd.v1.Sandbox.labels:type_name -> sandboxd.v1.Sandbox.LabelsEntry
+	7,  // 6: sandboxd.v1.Sandbox.resources:type_name -> sandboxd.v1.Resources
 	1,  // 7: sandboxd.v1.Sandbox.unenforced_defaults:type_name -> sandboxd.v1.Capability
-	46, // 8: sandboxd.v1.Sandbox.network:type_name -> sandboxd.v1.NetworkPolicy
-	7,  // 9: sandboxd.v1.Sandbox.lease:type_name -> sandboxd.v1.Lease
-	47, // 10: sandboxd.v1.Sandbox.create_time:type_name -> google.protobuf.Timestamp
-	47, // 11: sandboxd.v1.Sandbox.expire_time:type_name -> google.protobuf.Timestamp
-	47, // 12: sandboxd.v1.Sandbox.end_time:type_name -> google.protobuf.Timestamp
+	47, // 8: sandboxd.v1.Sandbox.network:type_name -> sandboxd.v1.NetworkPolicy
+	8,  // 9: sandboxd.v1.Sandbox.lease:type_name -> sandboxd.v1.Lease
+	48, // 10: sandboxd.v1.Sandbox.create_time:type_name -> google.protobuf.Timestamp
+	48, // 11: sandboxd.v1.Sandbox.expire_time:type_name -> google.protobuf.Timestamp
+	48, // 12: sandboxd.v1.Sandbox.end_time:type_name -> google.protobuf.Timestamp
 	3,  // 13: sandboxd.v1.Sandbox.end_reason:type_name -> sandboxd.v1.EndReason
-	48, // 14: sandboxd.v1.Sandbox.policy:type_name -> sandboxd.v1.ActionPolicy
-	8,  // 15: sandboxd.v1.Sandbox.mounts:type_name -> sandboxd.v1.Mount
-	40, // 16: sandboxd.v1.CreateSandboxRequest.labels:type_name -> sandboxd.v1.CreateSandboxRequest.LabelsEntry
-	6,  // 17: sandboxd.v1.CreateSandboxRequest.resources:type_name -> sandboxd.v1.Resources
-	46, // 18: sandboxd.v1.CreateSandboxRequest.network:type_name -> sandboxd.v1.NetworkPolicy
-	7,  // 19: sandboxd.v1.CreateSandboxRequest.lease:type_name -> sandboxd.v1.Lease
-	41, // 20: sandboxd.v1.CreateSandboxRequest.environment:type_name -> sandboxd.v1.CreateSandboxRequest.EnvironmentEntry
-	0,  // 21: sandboxd.v1.CreateSandboxRequest.minimum_tier:type_name -> sandboxd.v1.IsolationTier
-	1,  // 22: sandboxd.v1.CreateSandboxRequest.required_capabilities:type_name -> sandboxd.v1.Capability
-	48, // 23: sandboxd.v1.CreateSandboxRequest.policy:type_name -> sandboxd.v1.ActionPolicy
-	49, // 24: sandboxd.v1.CreateSandboxRequest.native:type_name -> google.protobuf.Struct
-	50, // 25: sandboxd.v1.CreateSandboxRequest.manifest:type_name -> sandboxd.v1.Manifest
-	8,  // 26: sandboxd.v1.CreateSandboxRequest.mounts:type_name -> sandboxd.v1.Mount
-	9,  // 27: sandboxd.v1.CreateSandboxResponse.sandbox:type_name -> sandboxd.v1.Sandbox
-	10, // 28: sandboxd.v1.CreateSandboxWithUploadsRequest.create:type_name -> sandboxd.v1.CreateSandboxRequest
-	9,  // 29: sandboxd.v1.CreateSandboxWithUploadsResponse.sandbox:type_name -> sandboxd.v1.Sandbox
-	9,  // 30: sandboxd.v1.GetSandboxResponse.sandbox:type_name -> sandboxd.v1.Sandbox
-	42, // 31: sandboxd.v1.ListSandboxesRequest.labels:type_name -> sandboxd.v1.ListSandboxesRequest.LabelsEntry
-	9,  // 32: sandboxd.v1.ListSandboxesResponse.sandboxes:type_name -> sandboxd.v1.Sandbox
-	7,  // 33: sandboxd.v1.RenewSandboxRequest.lease:type_name -> sandboxd.v1.Lease
-	9,  // 34: sandboxd.v1.RenewSandboxResponse.sandbox:type_name -> sandboxd.v1.Sandbox
-	46, // 35: sandboxd.v1.SetNetworkRequest.network:type_name -> sandboxd.v1.NetworkPolicy
-	9,  // 36: sandboxd.v1.SetNetworkResponse.sandbox:type_name -> sandboxd.v1.Sandbox
-	9,  // 37: sandboxd.v1.PauseSandboxResponse.sandbox:type_name -> sandboxd.v1.Sandbox
-	9,  // 38: sandboxd.v1.ResumeSandboxResponse.sandbox:type_name -> sandboxd.v1.Sandbox
-	45, // 39: sandboxd.v1.Usage.cpu_time:type_name -> google.protobuf.Duration
-	29, // 40: sandboxd.v1.GetUsageResponse.usage:type_name -> sandboxd.v1.Usage
-	4,  // 41: sandboxd.v1.Event.type:type_name -> sandboxd.v1.EventType
-	47, // 42: sandboxd.v1.Event.time:type_name -> google.protobuf.Timestamp
-	43, // 43: sandboxd.v1.Event.labels:type_name -> sandboxd.v1.Event.LabelsEntry
-	3,  // 44: sandboxd.v1.Event.end_reason:type_name -> sandboxd.v1.EndReason
-	31, // 45: sandboxd.v1.Event.refusal:type_name -> sandboxd.v1.EgressRefusal
-	44, // 46: sandboxd.v1.WatchEventsRequest.labels:type_name -> sandboxd.v1.WatchEventsRequest.LabelsEntry
-	32, // 47: sandboxd.v1.WatchEventsResponse.event:type_name -> sandboxd.v1.Event
-	5,  // 48: sandboxd.v1.BackendCheck.status:type_name -> sandboxd.v1.CheckStatus
-	0,  // 49: sandboxd.v1.Backend.tier:type_name -> sandboxd.v1.IsolationTier
-	1,  // 50: sandboxd.v1.Backend.capabilities:type_name -> sandboxd.v1.Capability
-	36, // 51: sandboxd.v1.Backend.checks:type_name -> sandboxd.v1.BackendCheck
-	37, // 52: sandboxd.v1.ListBackendsResponse.backends:type_name -> sandboxd.v1.Backend
-	10, // 53: sandboxd.v1.SandboxService.CreateSandbox:input_type -> sandboxd.v1.CreateSandboxRequest
-	12, // 54: sandboxd.v1.SandboxService.CreateSandboxWithUploads:input_type -> sandboxd.v1.CreateSandboxWithUploadsRequest
-	14, // 55: sandboxd.v1.SandboxService.GetSandbox:input_type -> sandboxd.v1.GetSandboxRequest
-	16, // 56: sandboxd.v1.SandboxService.ListSandboxes:input_type -> sandboxd.v1.ListSandboxesRequest
-	18, // 57: sandboxd.v1.SandboxService.RenewSandbox:input_type -> sandboxd.v1.RenewSandboxRequest
-	20, // 58: sandboxd.v1.SandboxService.SetNetwork:input_type -> sandboxd.v1.SetNetworkRequest
-	22, // 59: sandboxd.v1.SandboxService.PauseSandbox:input_type -> sandboxd.v1.PauseSandboxRequest
-	24, // 60: sandboxd.v1.SandboxService.ResumeSandbox:input_type -> sandboxd.v1.ResumeSandboxRequest
-	26, // 61: sandboxd.v1.SandboxService.DeleteSandbox:input_type -> sandboxd.v1.DeleteSandboxRequest
-	28, // 62: sandboxd.v1.SandboxService.GetUsage:input_type -> sandboxd.v1.GetUsageRequest
-	33, // 63: sandboxd.v1.SandboxService.WatchEvents:input_type -> sandboxd.v1.WatchEventsRequest
-	35, // 64: sandboxd.v1.SandboxService.ListBackends:input_type -> sandboxd.v1.ListBackendsRequest
-	11, // 65: sandboxd.v1.SandboxService.CreateSandbox:output_type -> sandboxd.v1.CreateSandboxResponse
-	13, // 66: sandboxd.v1.SandboxService.CreateSandboxWithUploads:output_type -> sandboxd.v1.CreateSandboxWithUploadsResponse
-	15, // 67: sandboxd.v1.SandboxService.GetSandbox:output_type -> sandboxd.v1.GetSandboxResponse
-	17, // 68: sandboxd.v1.SandboxService.ListSandboxes:output_type -> sandboxd.v1.ListSandboxesResponse
-	19, // 69: sandboxd.v1.SandboxService.RenewSandbox:output_type -> sandboxd.v1.RenewSandboxResponse
-	21, // 70: sandboxd.v1.SandboxService.SetNetwork:output_type -> sandboxd.v1.SetNetworkResponse
-	23, // 71: sandboxd.v1.SandboxService.PauseSandbox:output_type -> sandboxd.v1.PauseSandboxResponse
-	25, // 72: sandboxd.v1.SandboxService.ResumeSandbox:output_type -> sandboxd.v1.ResumeSandboxResponse
-	27, // 73: sandboxd.v1.SandboxService.DeleteSandbox:output_type -> sandboxd.v1.DeleteSandboxResponse
-	30, // 74: sandboxd.v1.SandboxService.GetUsage:output_type -> sandboxd.v1.GetUsageResponse
-	34, // 75: sandboxd.v1.SandboxService.WatchEvents:output_type -> sandboxd.v1.WatchEventsResponse
-	38, // 76: sandboxd.v1.SandboxService.ListBackends:output_type -> sandboxd.v1.ListBackendsResponse
-	65, // [65:77] is the sub-list for method output_type
-	53, // [53:65] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	49, // 14: sandboxd.v1.Sandbox.policy:type_name -> sandboxd.v1.ActionPolicy
+	9,  // 15: sandboxd.v1.Sandbox.mounts:type_name -> sandboxd.v1.Mount
+	4,  // 16: sandboxd.v1.Sandbox.network_enforcement:type_name -> sandboxd.v1.NetworkEnforcement
+	48, // 17: sandboxd.v1.Sandbox.max_expire_time:type_name -> google.protobuf.Timestamp
+	41, // 18: sandboxd.v1.CreateSandboxRequest.labels:type_name -> sandboxd.v1.CreateSandboxRequest.LabelsEntry
+	7,  // 19: sandboxd.v1.CreateSandboxRequest.resources:type_name -> sandboxd.v1.Resources
+	47, // 20: sandboxd.v1.CreateSandboxRequest.network:type_name -> sandboxd.v1.NetworkPolicy
+	8,  // 21: sandboxd.v1.CreateSandboxRequest.lease:type_name -> sandboxd.v1.Lease
+	42, // 22: sandboxd.v1.CreateSandboxRequest.environment:type_name -> sandboxd.v1.CreateSandboxRequest.EnvironmentEntry
+	0,  // 23: sandboxd.v1.CreateSandboxRequest.minimum_tier:type_name -> sandboxd.v1.IsolationTier
+	1,  // 24: sandboxd.v1.CreateSandboxRequest.required_capabilities:type_name -> sandboxd.v1.Capability
+	49, // 25: sandboxd.v1.CreateSandboxRequest.policy:type_name -> sandboxd.v1.ActionPolicy
+	50, // 26: sandboxd.v1.CreateSandboxRequest.native:type_name -> google.protobuf.Struct
+	51, // 27: sandboxd.v1.CreateSandboxRequest.manifest:type_name -> sandboxd.v1.Manifest
+	9,  // 28: sandboxd.v1.CreateSandboxRequest.mounts:type_name -> sandboxd.v1.Mount
+	10, // 29: sandboxd.v1.CreateSandboxResponse.sandbox:type_name -> sandboxd.v1.Sandbox
+	11, // 30: sandboxd.v1.CreateSandboxWithUploadsRequest.create:type_name -> sandboxd.v1.CreateSandboxRequest
+	10, // 31: sandboxd.v1.CreateSandboxWithUploadsResponse.sandbox:type_name -> sandboxd.v1.Sandbox
+	10, // 32: sandboxd.v1.GetSandboxResponse.sandbox:type_name -> sandboxd.v1.Sandbox
+	43, // 33: sandboxd.v1.ListSandboxesRequest.labels:type_name -> sandboxd.v1.ListSandboxesRequest.LabelsEntry
+	10, // 34: sandboxd.v1.ListSandboxesResponse.sandboxes:type_name -> sandboxd.v1.Sandbox
+	8,  // 35: sandboxd.v1.RenewSandboxRequest.lease:type_name -> sandboxd.v1.Lease
+	10, // 36: sandboxd.v1.RenewSandboxResponse.sandbox:type_name -> sandboxd.v1.Sandbox
+	47, // 37: sandboxd.v1.SetNetworkRequest.network:type_name -> sandboxd.v1.NetworkPolicy
+	10, // 38: sandboxd.v1.SetNetworkResponse.sandbox:type_name -> sandboxd.v1.Sandbox
+	10, // 39: sandboxd.v1.PauseSandboxResponse.sandbox:type_name -> sandboxd.v1.Sandbox
+	10, // 40: sandboxd.v1.ResumeSandboxResponse.sandbox:type_name -> sandboxd.v1.Sandbox
+	46, // 41: sandboxd.v1.Usage.cpu_time:type_name -> google.protobuf.Duration
+	30, // 42: sandboxd.v1.GetUsageResponse.usage:type_name -> sandboxd.v1.Usage
+	5,  // 43: sandboxd.v1.Event.type:type_name -> sandboxd.v1.EventType
+	48, // 44: sandboxd.v1.Event.time:type_name -> google.protobuf.Timestamp
+	44, // 45: sandboxd.v1.Event.labels:type_name -> sandboxd.v1.Event.LabelsEntry
+	3,  // 46: sandboxd.v1.Event.end_reason:type_name -> sandboxd.v1.EndReason
+	32, // 47: sandboxd.v1.Event.refusal:type_name -> sandboxd.v1.EgressRefusal
+	45, // 48: sandboxd.v1.WatchEventsRequest.labels:type_name -> sandboxd.v1.WatchEventsRequest.LabelsEntry
+	33, // 49: sandboxd.v1.WatchEventsResponse.event:type_name -> sandboxd.v1.Event
+	6,  // 50: sandboxd.v1.BackendCheck.status:type_name -> sandboxd.v1.CheckStatus
+	0,  // 51: sandboxd.v1.Backend.tier:type_name -> sandboxd.v1.IsolationTier
+	1,  // 52: sandboxd.v1.Backend.capabilities:type_name -> sandboxd.v1.Capability
+	37, // 53: sandboxd.v1.Backend.checks:type_name -> sandboxd.v1.BackendCheck
+	38, // 54: sandboxd.v1.ListBackendsResponse.backends:type_name -> sandboxd.v1.Backend
+	11, // 55: sandboxd.v1.SandboxService.CreateSandbox:input_type -> sandboxd.v1.CreateSandboxRequest
+	13, // 56: sandboxd.v1.SandboxService.CreateSandboxWithUploads:input_type -> sandboxd.v1.CreateSandboxWithUploadsRequest
+	15, // 57: sandboxd.v1.SandboxService.GetSandbox:input_type -> sandboxd.v1.GetSandboxRequest
+	17, // 58: sandboxd.v1.SandboxService.ListSandboxes:input_type -> sandboxd.v1.ListSandboxesRequest
+	19, // 59: sandboxd.v1.SandboxService.RenewSandbox:input_type -> sandboxd.v1.RenewSandboxRequest
+	21, // 60: sandboxd.v1.SandboxService.SetNetwork:input_type -> sandboxd.v1.SetNetworkRequest
+	23, // 61: sandboxd.v1.SandboxService.PauseSandbox:input_type -> sandboxd.v1.PauseSandboxRequest
+	25, // 62: sandboxd.v1.SandboxService.ResumeSandbox:input_type -> sandboxd.v1.ResumeSandboxRequest
+	27, // 63: sandboxd.v1.SandboxService.DeleteSandbox:input_type -> sandboxd.v1.DeleteSandboxRequest
+	29, // 64: sandboxd.v1.SandboxService.GetUsage:input_type -> sandboxd.v1.GetUsageRequest
+	34, // 65: sandboxd.v1.SandboxService.WatchEvents:input_type -> sandboxd.v1.WatchEventsRequest
+	36, // 66: sandboxd.v1.SandboxService.ListBackends:input_type -> sandboxd.v1.ListBackendsRequest
+	12, // 67: sandboxd.v1.SandboxService.CreateSandbox:output_type -> sandboxd.v1.CreateSandboxResponse
+	14, // 68: sandboxd.v1.SandboxService.CreateSandboxWithUploads:output_type -> sandboxd.v1.CreateSandboxWithUploadsResponse
+	16, // 69: sandboxd.v1.SandboxService.GetSandbox:output_type -> sandboxd.v1.GetSandboxResponse
+	18, // 70: sandboxd.v1.SandboxService.ListSandboxes:output_type -> sandboxd.v1.ListSandboxesResponse
+	20, // 71: sandboxd.v1.SandboxService.RenewSandbox:output_type -> sandboxd.v1.RenewSandboxResponse
+	22, // 72: sandboxd.v1.SandboxService.SetNetwork:output_type -> sandboxd.v1.SetNetworkResponse
+	24, // 73: sandboxd.v1.SandboxService.PauseSandbox:output_type -> sandboxd.v1.PauseSandboxResponse
+	26, // 74: sandboxd.v1.SandboxService.ResumeSandbox:output_type -> sandboxd.v1.ResumeSandboxResponse
+	28, // 75: sandboxd.v1.SandboxService.DeleteSandbox:output_type -> sandboxd.v1.DeleteSandboxResponse
+	31, // 76: sandboxd.v1.SandboxService.GetUsage:output_type -> sandboxd.v1.GetUsageResponse
+	35, // 77: sandboxd.v1.SandboxService.WatchEvents:output_type -> sandboxd.v1.WatchEventsResponse
+	39, // 78: sandboxd.v1.SandboxService.ListBackends:output_type -> sandboxd.v1.ListBackendsResponse
+	67, // [67:79] is the sub-list for method output_type
+	55, // [55:67] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_sandboxd_v1_sandbox_proto_init() }
@@ -3344,7 +3446,7 @@ func file_sandboxd_v1_sandbox_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sandboxd_v1_sandbox_proto_rawDesc), len(file_sandboxd_v1_sandbox_proto_rawDesc)),
-			NumEnums:      6,
+			NumEnums:      7,
 			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   1,

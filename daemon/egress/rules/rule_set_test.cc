@@ -333,5 +333,46 @@ TEST(CheckNetworkPolicyTest, RefusesAnAllowThatTheOperatorDeniesOutright) {
   EXPECT_THAT(Check({Rule(kAllow, "b.test")}, kOnly), FailsWith(Reason::kPolicyDenied, "default"));
 }
 
+Strings Direct(Rules rules, std::string_view config = "", NetworkMode mode = kAllowlist) {
+  return Compile(mode, std::move(rules), config).DirectHosts({});
+}
+
+TEST(DirectHostsTest, AreTheNamesThatAreAllowedOnTheWebsPorts) {
+  const Rules rules = {Rule(kAllow, "A.test."),      Rule(kAllow, "*.b.test"),
+                       Rule(kAllow, "c.test:8443"),  Rule(kAllow, "d.test", {"GET"}),
+                       Rule(kAsk, "e.test"),         Rule(kAllow, "intranet"),
+                       Rule(kAllow, "192.0.2.0/24"), Rule(kDeny, "f.test")};
+  EXPECT_THAT(Direct(rules), ElementsAre("*.b.test", "a.test"));
+  EXPECT_THAT(Direct(rules, "", kOpen), ElementsAre());
+  EXPECT_THAT(Direct(rules, "", NetworkMode::kAsk), ElementsAre());
+}
+
+TEST(DirectHostsTest, ShareNoDomainWithWhatNeedsTheProxy) {
+  const EgressRule plain = Rule(kAllow, "a.test");
+  const EgressRule other = Rule(kAllow, "b.test");
+  for (const EgressRule& near : {Rule(kDeny, "x.a.test"), Rule(kAsk, "a.test"),
+                                 Rule(kAllow, "a.test:22"), Rule(kDeny, "a.test", {"POST"})}) {
+    EXPECT_THAT(Direct({plain, other, near}), ElementsAre("b.test")) << near.hosts[0];
+  }
+  // The first takes the second to the proxy, and that takes the third.
+  EXPECT_THAT(Direct({Rule(kDeny, "x.a.test"), Rule(kAllow, "*.a.test"), Rule(kAllow, "y.a.test")}),
+              ElementsAre());
+  EXPECT_THAT(Direct({plain, Rule(kDeny, "192.0.2.0/24")}), ElementsAre());
+  const HostPattern secret = HostPattern::Parse("api.a.test", DefaultPorts::kWeb).value();
+  EXPECT_THAT(Compile(kAllowlist, {plain, other}).DirectHosts({secret}), ElementsAre("b.test"));
+}
+
+TEST(DirectHostsTest, LeaveOutWhatTheOperatorHasASayOn) {
+  const Rules rules = {Rule(kAllow, "*.a.test"), Rule(kAllow, "b.test")};
+  for (const std::string_view config :
+       {R"(policy.egress = [{effect = "deny", hosts = "x.a.test"}])",
+        R"(policy.egress = [{effect = "allow", hosts = "x.a.test", methods = "GET"}])",
+        R"(egress.allow_private = ["x.a.test"])", R"(egress.hosts = {"x.a.test" = "192.0.2.1"})",
+        R"(policy.default.egress = "deny"
+           policy.egress = [{effect = "allow", hosts = ["x.a.test", "b.test"]}])"}) {
+    EXPECT_THAT(Direct(rules, config), ElementsAre("b.test")) << config;
+  }
+}
+
 }  // namespace
 }  // namespace sandboxd

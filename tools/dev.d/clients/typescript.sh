@@ -7,16 +7,18 @@ readonly GENERATED_TYPESCRIPT=(clients/typescript/src/gen)
 
 quiet_npm() { npm --no-audit --no-fund --no-update-notifier --ignore-scripts --loglevel=error "$@"; }
 
-# Installs the locked packages in the client's node_modules, unless they are there.
-install_node_modules() (
+# Installs the locked packages in the node_modules of the folder $1, unless they are there.
+install_node_modules_in() (
   local stamp=node_modules/.installed wanted
-  cd "$NPM_PACKAGE" || exit
+  cd "$1" || exit
   flock 9
   wanted=$(cat package.json package-lock.json | sha256sum)
   [[ ! -e $stamp || $(<"$stamp") != "$wanted" ]] || exit 0
-  say "installing the TypeScript client's packages (once)"
+  say "installing the npm packages of ${1#"$ROOT"/} (once)"
   quiet_npm ci --prefer-offline >&2 && echo "$wanted" >"$stamp"
 ) 9>"$CACHE/npm.lock"
+
+install_node_modules() { install_node_modules_in "$NPM_PACKAGE"; }
 
 generate_typescript() {
   local folder=$1/${GENERATED_TYPESCRIPT[0]}

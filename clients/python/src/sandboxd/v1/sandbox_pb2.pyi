@@ -91,7 +91,9 @@ class _CapabilityEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     CAPABILITY_NETWORK_ISOLATION: _Capability.ValueType  # 10
     """NETWORK_MODE_NONE is enforced."""
     CAPABILITY_EGRESS: _Capability.ValueType  # 11
-    """Connections leave only through the daemon, which applies rules, adds secrets and records each."""
+    """Connections leave only through the daemon, which applies rules, adds secrets and records each;
+    apart from those to Sandbox.direct_hosts.
+    """
     CAPABILITY_TRANSPARENT_EGRESS: _Capability.ValueType  # 12
     """Allowed hosts work also for programs that ignore proxy variables."""
     CAPABILITY_NATIVE_OPTIONS: _Capability.ValueType  # 13
@@ -143,7 +145,9 @@ CAPABILITY_PROTECTED_GUEST: Capability.ValueType  # 9
 CAPABILITY_NETWORK_ISOLATION: Capability.ValueType  # 10
 """NETWORK_MODE_NONE is enforced."""
 CAPABILITY_EGRESS: Capability.ValueType  # 11
-"""Connections leave only through the daemon, which applies rules, adds secrets and records each."""
+"""Connections leave only through the daemon, which applies rules, adds secrets and records each;
+apart from those to Sandbox.direct_hosts.
+"""
 CAPABILITY_TRANSPARENT_EGRESS: Capability.ValueType  # 12
 """Allowed hosts work also for programs that ignore proxy variables."""
 CAPABILITY_NATIVE_OPTIONS: Capability.ValueType  # 13
@@ -235,6 +239,38 @@ END_REASON_DISK_PRESSURE: EndReason.ValueType  # 5
 END_REASON_EVICTED: EndReason.ValueType  # 6
 """The cluster evicted or preempted it."""
 global___EndReason = EndReason
+
+class _NetworkEnforcement:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _NetworkEnforcementEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_NetworkEnforcement.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    NETWORK_ENFORCEMENT_UNSPECIFIED: _NetworkEnforcement.ValueType  # 0
+    """Never sent."""
+    NETWORK_ENFORCEMENT_NONE: _NetworkEnforcement.ValueType  # 1
+    """Nothing: its mode is UNRESTRICTED."""
+    NETWORK_ENFORCEMENT_BACKEND: _NetworkEnforcement.ValueType  # 2
+    """The backend, which lets nothing out."""
+    NETWORK_ENFORCEMENT_PROXY: _NetworkEnforcement.ValueType  # 3
+    """The daemon's proxy. The backend leaves no other way out."""
+    NETWORK_ENFORCEMENT_PROXY_AND_FIREWALL: _NetworkEnforcement.ValueType  # 4
+    """A hosted provider's firewall for `direct_hosts`, and the daemon's proxy for all else."""
+
+class NetworkEnforcement(_NetworkEnforcement, metaclass=_NetworkEnforcementEnumTypeWrapper):
+    """What holds a sandbox to its network policy."""
+
+NETWORK_ENFORCEMENT_UNSPECIFIED: NetworkEnforcement.ValueType  # 0
+"""Never sent."""
+NETWORK_ENFORCEMENT_NONE: NetworkEnforcement.ValueType  # 1
+"""Nothing: its mode is UNRESTRICTED."""
+NETWORK_ENFORCEMENT_BACKEND: NetworkEnforcement.ValueType  # 2
+"""The backend, which lets nothing out."""
+NETWORK_ENFORCEMENT_PROXY: NetworkEnforcement.ValueType  # 3
+"""The daemon's proxy. The backend leaves no other way out."""
+NETWORK_ENFORCEMENT_PROXY_AND_FIREWALL: NetworkEnforcement.ValueType  # 4
+"""A hosted provider's firewall for `direct_hosts`, and the daemon's proxy for all else."""
+global___NetworkEnforcement = NetworkEnforcement
 
 class _EventType:
     ValueType = typing.NewType("ValueType", builtins.int)
@@ -467,6 +503,9 @@ class Sandbox(google.protobuf.message.Message):
     SNAPSHOT_ID_FIELD_NUMBER: builtins.int
     MOUNTS_FIELD_NUMBER: builtins.int
     FROM_POOL_FIELD_NUMBER: builtins.int
+    NETWORK_ENFORCEMENT_FIELD_NUMBER: builtins.int
+    DIRECT_HOSTS_FIELD_NUMBER: builtins.int
+    MAX_EXPIRE_TIME_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Chosen by the daemon: `sb-` and 20 lowercase letters or digits."""
     name: builtins.str
@@ -497,6 +536,8 @@ class Sandbox(google.protobuf.message.Message):
     """The id of the snapshot from which it started, if any."""
     from_pool: builtins.bool
     """Whether it came from a template's warm pool."""
+    network_enforcement: global___NetworkEnforcement.ValueType
+    """What enforces `network`."""
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """The caller's labels."""
@@ -541,6 +582,14 @@ class Sandbox(google.protobuf.message.Message):
     def mounts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Mount]:
         """What is mounted in it."""
 
+    @property
+    def direct_hosts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The hosts that the provider's firewall lets it reach. The daemon sees none of these connections."""
+
+    @property
+    def max_expire_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """Set if its provider cannot extend its life. No use or renewal moves `expire_time` beyond this."""
+
     def __init__(
         self,
         *,
@@ -570,9 +619,12 @@ class Sandbox(google.protobuf.message.Message):
         snapshot_id: builtins.str = ...,
         mounts: collections.abc.Iterable[global___Mount] | None = ...,
         from_pool: builtins.bool = ...,
+        network_enforcement: global___NetworkEnforcement.ValueType = ...,
+        direct_hosts: collections.abc.Iterable[builtins.str] | None = ...,
+        max_expire_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["create_time", b"create_time", "end_time", b"end_time", "expire_time", b"expire_time", "lease", b"lease", "network", b"network", "policy", b"policy", "resources", b"resources"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["backend", b"backend", "create_time", b"create_time", "creator", b"creator", "end_message", b"end_message", "end_reason", b"end_reason", "end_time", b"end_time", "expire_time", b"expire_time", "from_pool", b"from_pool", "id", b"id", "image", b"image", "labels", b"labels", "lease", b"lease", "mounts", b"mounts", "name", b"name", "native_id", b"native_id", "network", b"network", "policy", b"policy", "resources", b"resources", "secrets", b"secrets", "snapshot_id", b"snapshot_id", "state", b"state", "tenant", b"tenant", "tier", b"tier", "unenforced_defaults", b"unenforced_defaults", "user", b"user", "working_directory", b"working_directory"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["create_time", b"create_time", "end_time", b"end_time", "expire_time", b"expire_time", "lease", b"lease", "max_expire_time", b"max_expire_time", "network", b"network", "policy", b"policy", "resources", b"resources"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["backend", b"backend", "create_time", b"create_time", "creator", b"creator", "direct_hosts", b"direct_hosts", "end_message", b"end_message", "end_reason", b"end_reason", "end_time", b"end_time", "expire_time", b"expire_time", "from_pool", b"from_pool", "id", b"id", "image", b"image", "labels", b"labels", "lease", b"lease", "max_expire_time", b"max_expire_time", "mounts", b"mounts", "name", b"name", "native_id", b"native_id", "network", b"network", "network_enforcement", b"network_enforcement", "policy", b"policy", "resources", b"resources", "secrets", b"secrets", "snapshot_id", b"snapshot_id", "state", b"state", "tenant", b"tenant", "tier", b"tier", "unenforced_defaults", b"unenforced_defaults", "user", b"user", "working_directory", b"working_directory"]) -> None: ...
 
 global___Sandbox = Sandbox
 

@@ -1,0 +1,142 @@
+#include "backends/blaxel/blaxel_backend.h"
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "backends/blaxel/machine.h"
+#include "backends/hosted/api.h"
+#include "backends/hosted/hosted_backend.h"
+#include "base/status_macros.h"
+#include "daemon/core/error.h"
+
+namespace sandboxd::blaxel {
+namespace {
+
+constexpr uint64_t kMebibyte = uint64_t{1} << 20U;
+constexpr uint64_t kDefaultMebibytes = 4096;
+
+// The firewall leaves only Blaxel's proxy, and that allows one name, which cannot exist. An empty
+// list would allow every name.
+hosted::Json BlockedNetwork() {
+  return hosted::ParseJson(R"({"firewall": {"rulesets": ["proxy"]},
+                               "proxy": {"allowedDomains": ["sandboxd.invalid"], "routing": []}})");
+}
+
+absl::StatusOr<std::string> NativeName(const hosted::Order& order, const std::string& key,
+                                       std::string fallback) {
+  if (!order.native.contains(key)) return fallback;
+  std::string text = hosted::TextAt(order.native, "/" + key);
+  if (text.empty()) return Error(Reason::kInvalidArgument, "native.", key, " must be a name");
+  return text;
+}
+
+class BlaxelProvider final : public hosted::Provider {
+ public:
+  BlaxelProvider(hosted::Api api, std::string image, std::string region)
+      : api_(std::move(api)), image_(std::move(image)), region_(std::move(region)) {}
+
+  Task<absl::StatusOr<std::unique_ptr<hosted::Machine>>> Create(hosted::Order order) override {
+    CO_ASSIGN_OR_RETURN(const hosted::Json wanted, Define(order));
+    CO_ASSIGN_OR_RETURN(
+        const hosted::Json made,
+        co_await api_.Post("/sandboxes?createIfNotExist=true", wanted, hosted::Repeat::kSafe));
+    co_return std::make_unique<BlaxelMachine>(api_, std::move(order.name), made);
+  }
+
+  std::unique_ptr<hosted::Machine> Attach(std::string native_id) override {
+    return std::make_unique<BlaxelMachine>(api_, std::move(native_id), hosted::Json());
+  }
+
+  // Blaxel cannot filter by label.
+  Task<absl::StatusOr<hosted::Page>> List(std::string /*owner*/, std::string cursor) override {
+    const std::string target = ListTarget(cursor);
+    CO_ASSIGN_OR_RETURN(const hosted::Json reply, co_await api_.Get(target));
+    if (!hosted::At(reply, "/meta").is_object()) {
+      co_return hosted::BadReply(api_.config(), "it is no page");
+    }
+    hosted::Page page;
+    if (hosted::FlagAt(reply, "/meta/hasMore")) {
+      page.next = hosted::TextAt(reply, "/meta/nextCursor");
+    }
+    for (const hosted::Json& sandbox : hosted::ListAt(reply, "/data")) {
+      const std::string name = hosted::TextAt(sandbox, "/metadata/name");
+      if (hosted::TextAt(sandbox, "/status") != "DELETING") page.sandboxes.emplace_back(name, name);
+    }
+    co_return page;
+  }
+
+  Task<absl::Status> Delete(std::string native_id) override {
+    co_return (co_await api_.Delete(SandboxTarget(native_id))).status();
+  }
+
+ private:
+  static std::string ListTarget(const std::string& cursor) {
+    return "/sandboxes" + http::Query({{"limit", "50"}, {"cursor", cursor}});
+  }
+
+  absl::StatusOr<hosted::Json> Define(const hosted::Order& order) const {
+    ASSIGN_OR_RETURN(const std::string image, NativeName(order, "image", image_));
+    ASSIGN_OR_RETURN(const std::string region, NativeName(order, "region", region_));
+    const uint64_t bytes = order.resources.memory_bytes;
+    hosted::Json sandbox;
+    sandbox["metadata"] = {{"name", order.name}, {"labels", {{"sandboxd-owner", order.owner}}}};
+    hosted::Json& spec = sandbox["spec"];
+    spec["runtime"] = {{"image", image},
+                       {"memory", bytes == 0 ? kDefaultMebibytes : ((bytes - 1) / kMebibyte) + 1},
+                       {"ttl", TtlText(order.lifetime)}};
+    spec["runtime"]["ports"].push_back({{"target", kLinkPort}, {"protocol", "HTTP"}});
+    if (!region.empty()) spec["region"] = region;
+    if (!order.open_network) spec["network"] = BlockedNetwork();
+    if (order.native.contains("volumes")) {
+      spec["volumes"] = hosted::At(order.native, "/volumes");
+      if (!spec["volumes"].is_array()) {
+        return Error(Reason::kInvalidArgument, "native.volumes must be a list");
+      }
+    }
+    return sandbox;
+  }
+
+  const hosted::Api api_;
+  const std::string image_;
+  const std::string region_;
+};
+
+absl::StatusOr<std::unique_ptr<hosted::Provider>> Configure(Settings& table,
+                                                            hosted::Config& config) {
+  ASSIGN_OR_RETURN(const Secret key, config.RequireKey(table, "api_key", {"BL_API_KEY"}));
+  ASSIGN_OR_RETURN(std::string account, config.RequireText(table, "account", {"BL_WORKSPACE"}));
+  ASSIGN_OR_RETURN(std::string region,
+                   hosted::Config::OptionalText(table, "region", {"BL_REGION"}));
+  ASSIGN_OR_RETURN(std::string image, table.GetString("image", "blaxel/base-image:latest"));
+  ASSIGN_OR_RETURN(const bool isolates, table.GetBool("network_isolation", true));
+  if (isolates) config.traits.capabilities.insert(Capability::kNetworkIsolation);
+  hosted::Api api(config);
+  api.AddKey("X-Blaxel-Authorization", hosted::Prefixed("Bearer ", key));
+  api.AddHeader("X-Blaxel-Workspace", std::move(account));
+  api.AddHeader("Blaxel-Version", "2026-09-22");
+  return std::make_unique<BlaxelProvider>(std::move(api), std::move(image), std::move(region));
+}
+
+}  // namespace
+}  // namespace sandboxd::blaxel
+
+namespace sandboxd {
+
+BackendFactory BlaxelBackendFactory() {
+  return hosted::HostedBackendFactory(
+      {.kind = "blaxel",
+       .title = "Blaxel",
+       .url = "https://api.blaxel.ai/v0",
+       .url_variables = {"BL_API_URL"},
+       .domains = {"blaxel.ai", "bl.run"},
+       .tier = IsolationTier::kMicroVm,
+       .capabilities = {Capability::kMultipleUsers, Capability::kMemoryLimit},
+       .native_options = {"image", "region", "volumes"},
+       .max_lifetime = std::chrono::hours(24),
+       .bulk_transfer = true},
+      blaxel::Configure);
+}
+
+}  // namespace sandboxd

@@ -1,0 +1,151 @@
+#include "backends/cloudflare/cloudflare_backend.h"
+
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "backends/cloudflare/container.h"
+#include "backends/cloudflare/exec_pipe.h"
+#include "backends/hosted/errors.h"
+#include "backends/hosted/hosted_backend.h"
+#include "base/status_macros.h"
+#include "daemon/core/error.h"
+
+namespace sandboxd::cloudflare {
+namespace {
+
+// The id has no container, and the deployment has no room for another.
+bool IsFull(const absl::Status& status) {
+  return hosted::RefusalOf(status) == 503 &&
+         absl::StrContains(status.message(), "instance limit reached");
+}
+
+class CloudflareMachine : public hosted::Machine {
+ public:
+  explicit CloudflareMachine(std::shared_ptr<Container> container)
+      : container_(std::move(container)) {}
+
+  std::string native_id() const override { return container_->id(); }
+  bool started() const override { return true; }
+
+  // To ask would start a container. One that was replaced shows in that it has no guest.
+  Task<absl::StatusOr<hosted::Inspection>> Inspect() override { co_return hosted::Inspection(); }
+
+  Task<absl::Status> Upload(std::string path, std::string_view bytes) override {
+    return container_->PutFile(std::move(path), std::string(bytes));
+  }
+
+  Task<absl::StatusOr<std::unique_ptr<hosted::Pipe>>> Run(std::string script) override {
+    return RunWithPipe(container_, std::move(script));
+  }
+
+ private:
+  const std::shared_ptr<Container> container_;
+};
+
+class CloudflareProvider : public hosted::Provider {
+ public:
+  explicit CloudflareProvider(hosted::Api api) : api_(std::move(api)) {}
+
+  // This only makes up an id.
+  Task<absl::Status> CheckAccess(std::string /*owner*/) override {
+    const hosted::Json nothing;
+    CO_ASSIGN_OR_RETURN(const hosted::Json reply,
+                        co_await api_.Post("/v1/sandbox", nothing, hosted::Repeat::kSafe));
+    if (!hosted::TextAt(reply, "/id").empty()) co_return absl::OkStatus();
+    co_return hosted::BadReply(api_.config(), "it is not that of a sandbox bridge");
+  }
+
+  Task<absl::StatusOr<std::unique_ptr<hosted::Machine>>> Create(hosted::Order order) override {
+    const std::shared_ptr<Container> container = ContainerOf(NativeIdOf(order.name));
+    const absl::StatusOr<hosted::Json> reply = co_await container->Start();
+    if (IsFull(reply.status())) {
+      co_return Error(Reason::kBackendFull, reply.status().message());
+    }
+    CO_RETURN_IF_ERROR(reply);
+    if (!hosted::FlagAt(*reply, "/running")) {
+      co_return hosted::BadReply(api_.config(), "the container does not run");
+    }
+    if (hosted::FlagAt(*reply, "/blocks_network") == order.open_network) {
+      co_return Error(Reason::kBackendUnavailable,
+                      order.open_network
+                          ? "the Worker blocks the network, so set the key blocks_network"
+                          : "the key blocks_network is set, but the Worker leaves the network "
+                            "open; deploy the one in deploy/cloudflare");
+    }
+    co_return std::make_unique<CloudflareMachine>(container);
+  }
+
+  std::unique_ptr<hosted::Machine> Attach(std::string native_id) override {
+    return std::make_unique<CloudflareMachine>(ContainerOf(native_id));
+  }
+
+  Task<absl::StatusOr<hosted::Page>> List(std::string /*owner*/, std::string /*cursor*/) override {
+    co_return Error(Reason::kInternal, "Cloudflare's bridge has no list");
+  }
+
+  // The bridge takes any id of lowercase letters, so the daemon knows it before it asks.
+  std::string NativeIdOf(const std::string& name) const override {
+    std::string id;
+    for (const unsigned char each : name) {
+      id += static_cast<char>('a' + each / 16);
+      id += static_cast<char>('a' + each % 16);
+    }
+    return id;
+  }
+
+  Task<absl::Status> Delete(std::string native_id) override {
+    const std::shared_ptr<Container> container = ContainerOf(native_id);
+    const absl::Status deleted = co_await container->Delete();
+    containers_.erase(native_id);
+    // The bridge starts a container even in order to delete it.
+    co_return IsFull(deleted) ? absl::OkStatus() : deleted;
+  }
+
+ private:
+  std::shared_ptr<Container> ContainerOf(const std::string& id) {
+    std::shared_ptr<Container>& container = containers_[id];
+    if (!container) container = std::make_shared<Container>(api_, id);
+    return container;
+  }
+
+  const hosted::Api api_;
+  std::map<std::string, std::shared_ptr<Container>> containers_;
+};
+
+absl::StatusOr<std::unique_ptr<hosted::Provider>> Configure(Settings& table,
+                                                            hosted::Config& config) {
+  ASSIGN_OR_RETURN(
+      const Secret key,
+      config.RequireKey(table, "api_key", {"CLOUDFLARE_SANDBOX_API_KEY", "SANDBOX_API_KEY"}));
+  ASSIGN_OR_RETURN(const bool blocks_network, table.GetBool("blocks_network", false));
+  if (blocks_network) config.traits.capabilities.insert(Capability::kNetworkIsolation);
+  hosted::Api api(config);
+  api.AddBearer(key);
+  return std::make_unique<CloudflareProvider>(std::move(api));
+}
+
+}  // namespace
+}  // namespace sandboxd::cloudflare
+
+namespace sandboxd {
+
+BackendFactory CloudflareBackendFactory() {
+  return hosted::HostedBackendFactory(
+      {.kind = "cloudflare",
+       .title = "Cloudflare",
+       .url_variables = {"CLOUDFLARE_SANDBOX_WORKER_URL", "SANDBOX_WORKER_URL"},
+       .tier = IsolationTier::kContainer,
+       .expiry = hosted::Expiry::kNone,
+       .can_list = false,
+       .text_only = true,
+       .max_write_bytes = size_t{2} << 20U,
+       // The pipe's files are in /workspace, where a workload would tidy them away.
+       .workspace = "/workspace/project",
+       .upload_path = "/workspace/.sandboxd-upload"},
+      cloudflare::Configure);
+}
+
+}  // namespace sandboxd

@@ -1,0 +1,173 @@
+#include "backends/hosted/inventory.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "backends/hosted/api.h"
+#include "backends/hosted/errors.h"
+#include "base/status_macros.h"
+#include "base/text.h"
+#include "daemon/core/error.h"
+#include "daemon/core/random_id.h"
+
+namespace sandboxd::hosted {
+namespace {
+
+constexpr size_t kMaxPages = 2000;
+constexpr size_t kMaxAbandoned = 1024;
+
+// Names are short at some providers, so this is FNV-1a of the two, which must never change.
+std::string OwnerOf(const BackendContext& context) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char each : context.instance_id + "-" + context.name) {
+    hash = (hash ^ static_cast<unsigned char>(each)) * 0x100000001b3;
+  }
+  return absl::StrCat("sbd", absl::Hex(hash >> 12U, absl::kZeroPad13));
+}
+
+bool IsDaemonsId(std::string_view id) {
+  const auto is_plain = [](char c) { return absl::ascii_islower(c) || absl::ascii_isdigit(c); };
+  return absl::ConsumePrefix(&id, kSandboxIdPrefix) && id.size() == kRandomIdLength &&
+         std::ranges::all_of(id, is_plain);
+}
+
+bool IsNativeId(const std::string& text) {
+  return !text.empty() && text.size() <= 512 && Printable(text) == text && text != "." &&
+         text != "..";
+}
+
+}  // namespace
+
+Inventory::Inventory(const BackendContext& context, const Config& config, Provider& provider,
+                     WorkerPool& worker)
+    : config_(config),
+      provider_(provider),
+      owner_(OwnerOf(context)),
+      ledger_(context.state_directory / "sandboxes", worker) {}
+
+Task<absl::StatusOr<std::unique_ptr<Machine>>> Inventory::Make(std::string id, Order order) {
+  order.name = NameOf(id);
+  order.owner = owner_;
+  if (!config_.traits.can_list) CO_RETURN_IF_ERROR(co_await ledger_.Put(id, std::string()));
+  doubted_.insert(id);
+  absl::StatusOr<std::unique_ptr<Machine>> made = co_await provider_.Create(std::move(order));
+  if (made.ok() && !IsNativeId((*made)->native_id())) {
+    made = BadReply(config_, "it has no usable id for the sandbox");
+  }
+  if (made.ok()) Note(id, (*made)->native_id());
+  if (!IsInDoubt(made.status())) {
+    doubted_.erase(id);
+    if (!made.ok()) refused_.insert(id);
+    co_return made;
+  }
+  for (int attempt = 1; attempt < kAttempts && config_.traits.can_list; ++attempt) {
+    co_await Sleep(Backoff(attempt));
+    const absl::StatusOr<std::set<std::string>> found = co_await Find(id);
+    if (!found.ok()) break;
+    if (found->empty()) continue;
+    doubted_.erase(id);
+    known_[id] = *found;
+    co_return provider_.Attach(*found->begin());
+  }
+  co_return made;
+}
+
+Task<absl::Status> Inventory::Destroy(std::string id) {
+  if (!known_.contains(id)) {
+    const absl::StatusOr<std::set<std::string>> found = co_await Find(id);
+    if (!found.ok()) co_return refused_.erase(id) > 0 ? absl::OkStatus() : found.status();
+    known_[id] = *found;
+  }
+  const absl::Status removed = co_await Remove(known_[id]);
+  // Whatever refused the create is likely to refuse this too.
+  if (refused_.erase(id) == 0 || config_.traits.can_list) CO_RETURN_IF_ERROR(removed);
+  if (!config_.traits.can_list && removed.ok()) CO_RETURN_IF_ERROR(co_await ledger_.Erase(id));
+  if (doubted_.erase(id) > 0 && known_[id].empty() && abandoned_.size() < kMaxAbandoned) {
+    abandoned_.insert(id);
+    if (sweeping_.empty()) sweeping_.Spawn(SweepLatecomers());
+  }
+  known_.erase(id);
+  co_return absl::OkStatus();
+}
+
+Task<absl::StatusOr<std::vector<std::string>>> Inventory::List() {
+  std::vector<std::string> ids;
+  if (!config_.traits.can_list) {
+    CO_ASSIGN_OR_RETURN(const auto entries, co_await ledger_.Read());
+    for (const auto& [id, nothing] : entries) {
+      if (IsDaemonsId(id)) ids.push_back(id);
+    }
+    co_return ids;
+  }
+  CO_ASSIGN_OR_RETURN(NativeIds found, co_await Scan());
+  for (auto& [id, native_ids] : found) {
+    ids.push_back(id);
+    known_[id].merge(native_ids);
+  }
+  co_return ids;
+}
+
+Task<absl::StatusOr<Inventory::NativeIds>> Inventory::Scan() {
+  NativeIds found;
+  std::set<std::string> cursors;
+  std::string cursor;
+  do {
+    if (!cursors.insert(cursor).second || cursors.size() > kMaxPages) {
+      co_return BadReply(config_, "its list of sandboxes does not end");
+    }
+    CO_ASSIGN_OR_RETURN(Page page, co_await provider_.List(owner_, cursor));
+    for (const Listed& listed : page.sandboxes) {
+      std::string_view id = listed.name;
+      if (absl::ConsumePrefix(&id, owner_ + "-") && IsDaemonsId(id) &&
+          IsNativeId(listed.native_id)) {
+        found[std::string(id)].insert(listed.native_id);
+      }
+    }
+    cursor = std::move(page.next);
+  } while (!cursor.empty());
+  co_return found;
+}
+
+Task<absl::StatusOr<std::set<std::string>>> Inventory::Find(const std::string& id) {
+  NativeIds found;
+  if (config_.traits.can_list) {
+    CO_ASSIGN_OR_RETURN(found, co_await Scan());
+  } else {
+    found[id].insert(provider_.NativeIdOf(NameOf(id)));
+  }
+  co_return found[id];
+}
+
+Task<absl::Status> Inventory::Remove(std::set<std::string> native_ids) {
+  for (const std::string& native_id : native_ids) {
+    const absl::Status deleted = co_await provider_.Delete(native_id);
+    if (RefusalOf(deleted) != kNotFound) CO_RETURN_IF_ERROR(deleted);
+  }
+  co_return absl::OkStatus();
+}
+
+// It looks for about ten minutes. What comes later is left to its expiry, or the next start.
+Task<> Inventory::SweepLatecomers() {
+  constexpr std::chrono::seconds kLongestPause{256};
+  while (!abandoned_.empty()) {
+    const std::set<std::string> awaited = abandoned_;
+    for (std::chrono::seconds pause{2}; pause <= kLongestPause; pause *= 2) {
+      co_await Sleep(pause);
+      const absl::StatusOr<NativeIds> found = co_await Scan();
+      if (!found.ok()) continue;
+      for (const auto& [id, native_ids] : *found) {
+        if (!abandoned_.contains(id)) continue;
+        if ((co_await Remove(native_ids)).ok()) abandoned_.erase(id);
+      }
+      if (abandoned_.empty()) break;
+    }
+    for (const std::string& id : awaited) abandoned_.erase(id);
+  }
+}
+
+}  // namespace sandboxd::hosted

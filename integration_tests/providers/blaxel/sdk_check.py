@@ -1,0 +1,67 @@
+"""Drives Blaxel's Python SDK against the stand-in."""
+
+import asyncio
+import os
+from typing import Any
+
+from blaxel.core import SandboxInstance
+from blaxel.core.client import client
+
+ALL_BYTES = bytes(range(256))
+FETCH = "curl --silent --noproxy '*' one.example.test"
+LOCKED = {"firewall": {"rulesets": ["proxy"]}, "proxy": {"allowedDomains": ["two.example.test"]}}
+
+
+async def run(sandbox: SandboxInstance, command: str, **options: Any) -> Any:
+    return await sandbox.process.exec({"command": command, "wait_for_completion": True, **options})
+
+
+async def check_commands(sandbox: SandboxInstance) -> None:
+    done = await run(sandbox, "echo $A; pwd >&2; exit 3", env={"A": "b"}, working_dir="/tmp")
+    assert (done.stdout, done.stderr, done.exit_code) == ("b\n", "/tmp\n", 3)
+    pieces: list[str] = []
+    await run(sandbox, r"printf 'a\377'", on_stdout=pieces.append)
+    assert "".join(pieces) == "a\ufffd"
+
+
+async def check_files(sandbox: SandboxInstance) -> None:
+    await sandbox.fs.write("a/text", "héllo")
+    assert await sandbox.fs.read("/blaxel/a/text") == "héllo"
+    for data in (ALL_BYTES, ALL_BYTES * 24_000):  # The second goes in parts.
+        await sandbox.fs.write_binary("/tmp/bytes", data)
+        assert await sandbox.fs.read_binary("/tmp/bytes") == data
+
+
+async def check_port(sandbox: SandboxInstance) -> None:
+    server = {"command": "exec python3 -m http.server 3000", "name": "web"}
+    await sandbox.process.exec({**server, "keep_alive": True, "timeout": 0})
+    assert (await sandbox.process.get("web")).status == "running"
+    while (reply := await sandbox.fetch(3000, "/a/text")).status_code == 502:  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+    assert reply.content == "héllo".encode()
+
+
+async def main() -> None:
+    client.with_base_url(os.environ["STAND_IN_URL"])
+    first = {"name": "first", "ttl": "10m", "labels": {"a": "b"}, "ports": [{"target": 3000}]}
+    sandbox = await SandboxInstance.create(first)
+    assert (await SandboxInstance.create_if_not_exists(first)).metadata.url == sandbox.metadata.url
+    await check_commands(sandbox)
+    await check_files(sandbox)
+    await check_port(sandbox)
+    await SandboxInstance.update_ttl("first", "900s")
+    assert (await SandboxInstance.get("first")).spec.runtime.ttl == "900s"
+
+    locked = await SandboxInstance.create({"name": "locked", "network": LOCKED})
+    assert (await run(sandbox, FETCH)).stdout == "hello from one.example.test"
+    assert (await run(locked, FETCH)).stdout == ""
+
+    await SandboxInstance.create({"name": "third"})
+    names = [each.metadata.name async for each in (await SandboxInstance.list()).auto_paging_iter()]
+    assert names == ["first", "locked", "third"]
+    for name in names:
+        await SandboxInstance.delete(name)
+    assert list(await SandboxInstance.list()) == []
+
+
+asyncio.run(main())

@@ -1,0 +1,18 @@
+from integration_tests.providers.shared.provider import Provider
+
+from .stand_in import Cloudflare
+
+PROVIDER = Provider(
+    name="cloudflare",
+    stand_in=Cloudflare,
+    settings=lambda server: f'url = "{server.url}"\napi_key_file = "{server.key_file}"',
+    sdk_check="sdk_check.py",
+    sdk_environment=lambda server: {
+        "CLOUDFLARE_SANDBOX_API_KEY": server.key,
+        "CLOUDFLARE_SANDBOX_WORKER_URL": server.url,
+    },
+    required="PORTS",
+    create_route="GET /v1/sandbox/{id}/running",
+    list_route=None,
+    has_expiry=False,
+)

@@ -1,0 +1,23 @@
+from integration_tests.providers.shared.provider import Provider
+from integration_tests.providers.vercel.stand_in import IMAGE, PROJECT, TEAM, VercelStandIn
+
+PROVIDER = Provider(
+    name="vercel",
+    stand_in=VercelStandIn,
+    settings=lambda stand_in: (
+        f'url = "{stand_in.url}/api"\napi_key_file = "{stand_in.key_file}"\n'
+        f'team_id = "{TEAM}"\nproject_id = "{PROJECT}"'
+    ),
+    sdk_check="sdk_check.py",
+    sdk_environment=lambda stand_in: {
+        "STAND_IN_URL": f"{stand_in.url}/api",
+        "VERCEL_TOKEN": stand_in.key,
+        "VERCEL_TEAM_ID": TEAM,
+        "VERCEL_PROJECT_ID": PROJECT,
+        "VERCEL_TELEMETRY_DISABLED": "1",
+    },
+    required="NETWORK_ISOLATION EGRESS PORTS IMAGES",
+    create_route="POST /api/v3/sandboxes",
+    list_route="GET /api/v2/sandboxes",
+    contract_environment={"SANDBOXD_TEST_IMAGE": IMAGE},
+)
