@@ -37,7 +37,7 @@ def write_batches(ctx, libraries):
       libraries: From libraries_beneath.
 
     Returns:
-      For each file, a struct of its `name`, the `file`, and the `copts` and `context` that it needs.
+      For each file, a struct of its `name`, `package` and `file`, and the `copts` and `context` that it needs.
     """
     groups = {}
     for library in sorted(libraries, key = lambda library: str(library.label)):
@@ -58,5 +58,5 @@ def write_batches(ctx, libraries):
             context = cc_common.merge_compilation_contexts(
                 compilation_contexts = [included] + [context for _, context in share],
             )
-            batches.append(struct(name = name, file = file, copts = copts, context = context))
+            batches.append(struct(name = name, package = package, file = file, copts = copts, context = context))
     return batches

@@ -6,8 +6,45 @@ Everything else is compiled file by file and unoptimised.
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
 load(":batches.bzl", "find_sources", "libraries_beneath", "write_batches")
 
-# Applied on top of the toolchain's flags.
-OPTIMISED_COPTS = ["-O2", "-D_FORTIFY_SOURCE=2"]
+# Applied on top of the toolchain's flags. -O2 implies the two -m flags. With them named, a lower
+# level that follows can still use the precompiled header.
+OPTIMISED_COPTS = ["-O2", "-D_FORTIFY_SOURCE=2", "-munroll-only-small-loops", "-mvzeroupper"]
+
+# Packages, with all beneath them, whose code mostly waits for others or runs once. They get -Og,
+# which compiles in two thirds of the time.
+_LIGHTLY_OPTIMISED = [
+    "backends/blaxel",
+    "backends/cloudflare",
+    "backends/daytona",
+    "backends/docker",
+    "backends/e2b",
+    "backends/fake",
+    "backends/gvisor",
+    "backends/hosted",
+    "backends/kubernetes",
+    "backends/modal",
+    "backends/plugin",
+    "backends/runloop",
+    "backends/vercel",
+    "clients/cli",
+    "daemon/agents",
+    "daemon/backup",
+    "daemon/code",
+    "daemon/config",
+    "daemon/manifest",
+    "daemon/operations",
+    "daemon/registry",
+    "daemon/service/admin",
+    "daemon/service/agent",
+    "daemon/service/approval",
+    "daemon/service/audit",
+    "daemon/service/code",
+    "daemon/service/operations",
+    "daemon/service/storage",
+]
+
+def _is_light(batch):
+    return any([(batch.package + "/").startswith(each + "/") for each in _LIGHTLY_OPTIMISED])
 
 _ObjectsInfo = provider(doc = "The libraries that a target's objects stand for.", fields = ["labels"])
 
@@ -31,16 +68,20 @@ def _optimised_objects_impl(ctx):
         "feature_configuration": cc_common.configure_features(ctx = ctx, cc_toolchain = toolchain),
     }
     libraries = libraries_beneath(ctx.attr.deps)
+
+    # The linker keeps the first copy of a template, so the light objects come last.
+    batches = sorted(write_batches(ctx, libraries), key = _is_light)
     outputs = [
         cc_common.compile(
             name = batch.name,
             srcs = [batch.file],
             compilation_contexts = [batch.context],
             # GCC takes an included source for a header, where anonymous types are suspect.
-            user_compile_flags = OPTIMISED_COPTS + ["-Wno-subobject-linkage"] + list(batch.copts),
+            user_compile_flags = OPTIMISED_COPTS + ["-Wno-subobject-linkage"] +
+                                 list(batch.copts) + (["-Og"] if _is_light(batch) else []),
             **tools
         )[1]
-        for batch in write_batches(ctx, libraries)
+        for batch in batches
     ]
     linking, _ = cc_common.create_linking_context_from_compilation_outputs(
         name = ctx.label.name,

@@ -29,6 +29,8 @@ _LIBRARIES = {
     "gtest_main": ["gmock_main"],
     "json": [],
     "libarchive": ["libarchive"],
+    "opentelemetry": ["opentelemetry_exporter_otlp_http", "opentelemetry_resources", "opentelemetry_trace"],
+    "prometheus": ["prometheus-cpp-core"],
     "protobuf": ["protobuf"],
     "seccomp": ["libseccomp"],
     "spdlog": ["spdlog"],

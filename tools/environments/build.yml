@@ -22,6 +22,8 @@ dependencies:
   - libsqlite=3.54
   - nlohmann_json=3.12
   - openssl=3.6
+  - libopentelemetry-cpp=1.27
+  - prometheus-cpp=1.3
   - spdlog=1.17
   - tomlplusplus=3.3
   - yaml-cpp=0.8
