@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,6 +24,8 @@ namespace sandboxd {
 
 enum class Profile : uint8_t { kDevelopment, kProduction };
 
+struct AgentSettings;
+
 struct Config {
   Profile profile = Profile::kDevelopment;
   std::filesystem::path state_directory;  // Absolute.
@@ -32,6 +35,7 @@ struct Config {
   BoundarySettings boundary;
   PortSettings ports;
   StorageSettings storage;
+  std::shared_ptr<const AgentSettings> agents;
   std::vector<BackendConfig> backends;
   // All of the above, as a config file.
   std::string effective_settings;

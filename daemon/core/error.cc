@@ -51,6 +51,8 @@ absl::StatusCode CodeOf(Reason reason) {
     case Reason::kImageNotFound:
     case Reason::kSnapshotNotFound:
     case Reason::kVolumeNotFound:
+    case Reason::kAgentNotFound:
+    case Reason::kAgentRunNotFound:
       return absl::StatusCode::kNotFound;
     case Reason::kFileAccessDenied:
     case Reason::kRoleMissing:
@@ -80,6 +82,8 @@ absl::StatusCode CodeOf(Reason reason) {
     case Reason::kSandboxPaused:
     case Reason::kPullFailed:
     case Reason::kVolumeInUse:
+    case Reason::kAgentFeatureMissing:
+    case Reason::kAgentBusy:
       return absl::StatusCode::kFailedPrecondition;
     case Reason::kUnauthenticated:
       return absl::StatusCode::kUnauthenticated;

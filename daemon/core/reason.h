@@ -75,6 +75,11 @@ enum class Reason : uint8_t {
   kSnapshotNotFound = 163,
   kVolumeNotFound = 164,
   kVolumeInUse = 165,
+
+  kAgentNotFound = 180,
+  kAgentRunNotFound = 181,
+  kAgentFeatureMissing = 182,
+  kAgentBusy = 183,
 };
 
 }  // namespace sandboxd

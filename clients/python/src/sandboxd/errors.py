@@ -27,6 +27,10 @@ from sandboxd._base_errors import (
 )
 
 __all__ = [
+    "AgentBusyError",
+    "AgentFeatureMissingError",
+    "AgentNotFoundError",
+    "AgentRunNotFoundError",
     "AlreadyExistsError",
     "ApprovalDeniedError",
     "ApprovalNotFoundError",
@@ -458,3 +462,27 @@ class VolumeInUseError(FailedPreconditionError):
     """A sandbox has the volume."""
 
     reason = "VOLUME_IN_USE"
+
+
+class AgentNotFoundError(NotFoundError):
+    """The daemon has no agent with this id for the tenant."""
+
+    reason = "AGENT_NOT_FOUND"
+
+
+class AgentRunNotFoundError(NotFoundError):
+    """The sandbox has no agent run with this id."""
+
+    reason = "AGENT_RUN_NOT_FOUND"
+
+
+class AgentFeatureMissingError(FailedPreconditionError):
+    """The agent cannot honour a feature that the message names."""
+
+    reason = "AGENT_FEATURE_MISSING"
+
+
+class AgentBusyError(FailedPreconditionError):
+    """Another agent run in the sandbox has not finished."""
+
+    reason = "AGENT_BUSY"
