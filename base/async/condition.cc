@@ -20,9 +20,9 @@ void Condition::ResumeNotified() {
   Waiters turn;
   turn.swap(Notified());
   while (!turn.empty()) {
-    const std::coroutine_handle<> handle = turn.front().handle_;
+    const SuspendedTask task = turn.front().task_;
     turn.pop_front();
-    handle.resume();
+    task.Resume();
   }
 }
 

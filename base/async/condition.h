@@ -4,6 +4,8 @@
 #include <boost/intrusive/list.hpp>
 #include <coroutine>
 
+#include "base/async/task_tag.h"
+
 namespace sandboxd {
 
 // Lets tasks wait for a change:  while (!ready) co_await changed.Wait();
@@ -17,7 +19,7 @@ class Condition {
 
     bool await_ready() const { return false; }
     void await_suspend(std::coroutine_handle<> handle) {
-      handle_ = handle;
+      task_ = SuspendedTask(handle);
       condition_.waiters_.push_back(*this);
     }
     void await_resume() const {}
@@ -26,7 +28,7 @@ class Condition {
     friend Condition;
 
     Condition& condition_;
-    std::coroutine_handle<> handle_;
+    SuspendedTask task_;
   };
 
   [[nodiscard]] Waiter Wait() { return Waiter(*this); }

@@ -9,6 +9,8 @@
 #include <coroutine>
 #include <utility>
 
+#include "base/async/task_tag.h"
+
 namespace sandboxd {
 namespace {
 
@@ -24,17 +26,17 @@ asio::io_context& Context() {
 class Completion {
  public:
   auto Handler() const {
-    return [weak = std::weak_ptr(handle_)](auto&&...) {
-      if (const auto handle = weak.lock()) handle->resume();
+    return [weak = std::weak_ptr(task_)](auto&&...) {
+      if (const auto task = weak.lock()) task->Resume();
     };
   }
 
   bool await_ready() const { return false; }
-  void await_suspend(std::coroutine_handle<> handle) { *handle_ = handle; }
+  void await_suspend(std::coroutine_handle<> handle) { *task_ = SuspendedTask(handle); }
   void await_resume() const {}
 
  private:
-  std::shared_ptr<std::coroutine_handle<>> handle_ = std::make_shared<std::coroutine_handle<>>();
+  std::shared_ptr<SuspendedTask> task_ = std::make_shared<SuspendedTask>();
 };
 
 Task<> Await(asio::posix::stream_descriptor& stream, asio::posix::descriptor_base::wait_type type) {

@@ -15,6 +15,7 @@
 #include "base/async/condition.h"
 #include "base/async/event_loop.h"
 #include "base/async/task.h"
+#include "base/async/task_tag.h"
 
 namespace sandboxd {
 
@@ -28,7 +29,11 @@ class TaskGroup {
   ~TaskGroup() { Cancel(); }
 
   // Runs `task` up to its first wait, and then returns.
-  void Spawn(Task<> task) { Root(std::move(task)); }
+  void Spawn(Task<> task) {
+    const TaskTag own = CurrentTaskTag();
+    Root(std::move(task));
+    CurrentTaskTag() = own;
+  }
 
   void Cancel() {
     while (!members_.empty()) {

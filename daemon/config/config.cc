@@ -128,6 +128,7 @@ std::vector<std::filesystem::path> PrivatePaths(const Config& config) {
                {boundary.audit.dir, boundary.audit.key_file, boundary.audit.head_file});
   if (boundary.auth.tls) paths.push_back(boundary.auth.tls->key);
   for (const CallerEntry& caller : boundary.auth.callers) paths.push_back(caller.token_file);
+  paths.push_back(config.telemetry.tracing.headers_file);
   std::erase(paths, std::filesystem::path());
   return paths;
 }
@@ -166,6 +167,7 @@ absl::StatusOr<Config> LoadConfig(const std::optional<std::filesystem::path>& fi
     return top.Table("audit").Invalid("enabled", "must be true under profile = \"production\"");
   }
 
+  ASSIGN_OR_RETURN(config.telemetry, ReadTelemetrySettings(top));
   ASSIGN_OR_RETURN(config.ports, ReadPortSettings(top));
   ASSIGN_OR_RETURN(config.storage, ReadStorageSettings(top, PrivatePaths(config)));
   config.storage.images.extra_roots = config.boundary.egress.extra_roots;

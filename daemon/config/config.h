@@ -19,6 +19,7 @@
 #include "daemon/ports/port_settings.h"
 #include "daemon/storage/storage_settings.h"
 #include "daemon/telemetry/log.h"
+#include "daemon/telemetry/telemetry_settings.h"
 
 namespace sandboxd {
 
@@ -35,6 +36,7 @@ struct Config {
   BoundarySettings boundary;
   PortSettings ports;
   StorageSettings storage;
+  TelemetrySettings telemetry;
   std::shared_ptr<const AgentSettings> agents;
   std::vector<BackendConfig> backends;
   // All of the above, as a config file.

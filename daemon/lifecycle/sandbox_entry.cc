@@ -1,5 +1,7 @@
 #include "daemon/lifecycle/sandbox_entry.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "daemon/core/error.h"
 
@@ -27,6 +29,7 @@ void SandboxEntry::BeginEnding(const Ending& ending) {
   record.ending = {.reason = ending.reason,
                    .message = Printable(ending.message.substr(0, kMaxEndMessageBytes))};
   record.end_time = Now();
+  ended_under = CurrentTaskTag();
   SetBusy(true);
 }
 
@@ -44,7 +47,13 @@ Event SandboxEntry::MakeEvent(EventType type) const {
                  .sandbox_id = record.id,
                  .tenant = record.tenant,
                  .labels = record.labels};
-  if (type == EventType::kEnded) event.ending = record.ending;
+  if (type == EventType::kCreated) event.allotment = {record.backend, record.spec.resources};
+  if (type == EventType::kEnded) {
+    event.ending = record.ending;
+    // A daemon that was down learns late of the end of a lease.
+    const bool lapsed = record.ending.reason == EndReason::kLeaseExpired;
+    event.held_until = lapsed ? std::min(record.end_time, record.expire_time) : record.end_time;
+  }
   return event;
 }
 

@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "base/async/condition.h"
 #include "base/async/task.h"
+#include "base/async/task_tag.h"
 #include "daemon/core/backend.h"
 #include "daemon/lifecycle/network_link.h"
 #include "daemon/lifecycle/warm_box.h"
@@ -94,7 +95,8 @@ struct SandboxEntry : std::enable_shared_from_this<SandboxEntry> {
   bool routed = false;  // Its backend was chosen for it, among several.
   bool placed = false;
 
-  std::string ended_by = "daemon";  // Or the caller that deleted it.
+  std::string ended_by = "daemon";       // Or the caller that deleted it.
+  TaskTag ended_under = TaskTag::kNone;  // That of the task that called BeginEnding.
 
   // A renewal, a network or a pause is being stored. Each writes the whole record, so they take
   // turns.

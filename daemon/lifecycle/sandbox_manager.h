@@ -93,6 +93,10 @@ class SandboxManager {
   // What counts against the tenant's quota.
   Quota UsedBy(std::string_view tenant) const { return index_.Of(tenant).used; }
 
+  // For measuring. They show every tenant's sandboxes.
+  const SandboxIndex& index() const { return index_; }
+  const WarmPools& pools() const { return pools_; }
+
   // Deletes and forgets the sandboxes of a tenant that can make no more, and then all that it has
   // in the catalog. Fails if one is left.
   Task<absl::Status> DeleteTenant(std::string tenant);

@@ -35,6 +35,12 @@ class WarmPools {
   // Null unless the template has a box that is just what `record` asks for.
   std::unique_ptr<WarmClaim> Claim(const std::string& template_name, const SandboxRecord& record);
 
+  // How many boxes of the template wait for a claim.
+  size_t Waiting(const std::string& template_name) const {
+    const auto found = pools_.find(template_name);
+    return found == pools_.end() ? 0 : found->second.boxes.size();
+  }
+
   // Destroys the boxes that nobody has claimed, and makes no more.
   Task<> Stop();
 

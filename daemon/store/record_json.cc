@@ -120,6 +120,14 @@ void VisitRefusal(auto& refusal, auto& message, auto& field) {
   field("message", message);
 }
 
+void VisitAllotment(auto& allotment, auto& field) {
+  field("backend", allotment.backend);
+  field("cpus", allotment.resources.cpus);
+  field("memory_bytes", allotment.resources.memory_bytes);
+  field("disk_bytes", allotment.resources.disk_bytes);
+  field("gpus", allotment.resources.gpus);
+}
+
 template <typename T>
 absl::StatusOr<T> Read(std::string_view text, void (*visit)(T&, Reader&)) {
   try {
@@ -154,6 +162,8 @@ std::string EventToJson(const Event& event) {
   VisitEvent(event, writer);
   if (event.ending) VisitEnding(*event.ending, writer);
   if (event.refusal) VisitRefusal(*event.refusal, event.message, writer);
+  if (event.allotment) VisitAllotment(*event.allotment, writer);
+  if (event.held_until) writer("held_until", *event.held_until);
   return writer.Text();
 }
 
@@ -164,6 +174,8 @@ absl::StatusOr<Event> EventFromJson(std::string_view text) {
     if (event.type == EventType::kEgressRefused) {
       VisitRefusal(event.refusal.emplace(), event.message, reader);
     }
+    if (reader.json.contains("backend")) VisitAllotment(event.allotment.emplace(), reader);
+    if (reader.json.contains("held_until")) reader("held_until", event.held_until.emplace());
   });
 }
 

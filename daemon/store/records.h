@@ -92,6 +92,12 @@ enum class EventType : uint8_t {
   kResumed = 7,
 };
 
+// What a sandbox holds, and is charged for.
+struct Allotment {
+  std::string backend;
+  Resources resources;
+};
+
 struct Event {
   uint64_t sequence = 0;  // Given by the store: 1, 2, 3 and so on.
   EventType type = EventType::kCreated;
@@ -102,6 +108,9 @@ struct Event {
   std::optional<Ending> ending;
   std::optional<EgressRefusal> refusal;
   std::string message;  // With a refusal.
+  // For the usage meter, which catches up from events after a crash.
+  std::optional<Allotment> allotment;  // With kCreated.
+  std::optional<Time> held_until;      // With kEnded.
 };
 
 // A record of another part of the daemon, which alone reads it.
