@@ -30,6 +30,10 @@ Task<std::optional<Frame>> AskForDescription(Multiplexer& multiplexer) {
 
 }  // namespace
 
+std::string SetupOf(const GuestConfig& config) {
+  return std::string(kSetupMagic) + Encode(Encode(config));
+}
+
 std::optional<absl::Status> DecodeFailure(const Frame& frame) {
   constexpr size_t kMaxMessageBytes = 2048;
   const std::optional<Failure> failure = Decode<Failure>(frame.head);
@@ -59,6 +63,12 @@ Task<absl::StatusOr<std::shared_ptr<Multiplexer>>> GuestLink::Connect() {
   }
   used_.NotifyAll();
   co_return multiplexer_;
+}
+
+void GuestLink::ExpectSuccessor(GuestConfig config) {
+  config.key = key_;
+  config.boot_id = description_.boot_id;
+  setup_ = SetupOf(config);
 }
 
 Task<absl::Status> GuestLink::ExplainLoss(std::shared_ptr<Multiplexer> lost) {

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "backends/guest/client/box.h"
 #include "backends/guest/protocol/calls.h"
+#include "backends/guest/protocol/guest_config.h"
 #include "backends/guest/protocol/multiplexer.h"
 #include "base/async/condition.h"
 #include "base/async/task.h"
@@ -26,6 +27,10 @@ class GuestLink {
 
   // Waits a bounded time for a channel.
   Task<absl::StatusOr<std::shared_ptr<Multiplexer>>> Connect();
+
+  // For a box that the backend has stopped on purpose, and whose channel has closed. The next dial
+  // sets up a new guest with `config`, which takes over the key and the boot id of the last.
+  void ExpectSuccessor(GuestConfig config);
 
   // Valid once Connect has succeeded.
   const GuestDescription& description() const { return description_; }
@@ -61,6 +66,9 @@ class GuestLink {
   Condition used_;
   TaskGroup tasks_;
 };
+
+// What a dial begins with, to set up `sandboxd-guest serve`.
+std::string SetupOf(const GuestConfig& config);
 
 // The error that a guest's failure frame stands for. Empty if the frame is malformed, or claims a
 // reason that only the daemon may give.

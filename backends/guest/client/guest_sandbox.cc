@@ -140,7 +140,7 @@ Task<absl::StatusOr<std::unique_ptr<Sandbox>>> MeetGuest(std::unique_ptr<Box> bo
 Task<absl::StatusOr<std::unique_ptr<Sandbox>>> ConfigureGuest(std::unique_ptr<Box> box,
                                                               GuestConfig config,
                                                               std::string native_id) {
-  std::string setup = absl::StrCat(kSetupMagic, Encode(Encode(config)));
+  std::string setup = SetupOf(config);
   return Meet(std::move(box), std::move(config.key), std::move(native_id), std::move(setup));
 }
 

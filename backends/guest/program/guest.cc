@@ -61,7 +61,7 @@ void Route(Server& server, CallStream& stream, Frame& open, std::optional<Task<F
 Guest::Guest(GuestConfig config, Reaper& reaper, std::unique_ptr<Pollable> listener,
              const Result<>& furnished, GvisorOptions options)
     : config_(std::move(config)),
-      boot_id_(RandomHex(32)),
+      boot_id_(config_.boot_id.empty() ? RandomHex(32) : config_.boot_id),
       listener_(std::move(listener)),
       dials_are_passed_(options.dials_are_passed),
       backstop_(std::chrono::steady_clock::now() + config_.backstop),

@@ -53,11 +53,13 @@ struct GuestConfig {
   std::string trust_directory;
 
   Environment image_environment;  // Counts for less than `environment` and the network's.
+
+  std::string boot_id;  // Of the guest that this one succeeds. A random one if empty.
 };
 inline auto WireFields(GuestConfig& v) {
   return std::tie(v.key, v.backstop, v.max_commands, v.default_user, v.user, v.multiple_users,
                   v.workspace, v.working_directory, v.environment, v.confine_commands, v.cgroups,
-                  v.tasks_files, v.trust_directory, v.image_environment);
+                  v.tasks_files, v.trust_directory, v.image_environment, v.boot_id);
 }
 
 }  // namespace sandboxd
