@@ -24,6 +24,9 @@ class Callers {
   static absl::StatusOr<std::unique_ptr<Callers>> Open(const AuthSettings& settings, Store& store,
                                                        AuditLog& audit);
 
+  // Puts the callers and tenants of `settings` in force, or fails and changes nothing.
+  absl::Status Reconfigure(const AuthSettings& settings);
+
   Tenants& tenants() { return tenants_; }
   Tokens& tokens() { return tokens_; }
   const Authenticator& authenticator() const { return *authenticator_; }

@@ -41,6 +41,9 @@ class Tenants : public TenantDirectory {
   // Call once, before anything else.
   absl::Status Load(const std::vector<Tenant>& configured);
 
+  // Takes the place of the config's tenants, or fails and changes nothing.
+  absl::Status Configure(const std::vector<Tenant>& configured);
+
   const Tenant* Find(std::string_view name) const override;
   // As Find, with a kTenantNotFound that says why.
   absl::StatusOr<const Tenant*> Get(std::string_view name) const;

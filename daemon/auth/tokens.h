@@ -41,6 +41,9 @@ class Tokens {
   // Call once, before anything else, with the digests of the config's tokens.
   absl::Status Load(std::set<std::string> configured);
 
+  // The same when those have changed. Ends the children of each that is gone.
+  void Configure(std::set<std::string> configured);
+
   // These yield only tokens that are valid now.
   const TokenRecord* FindByDigest(std::string_view digest) const;
   const TokenRecord* Find(std::string_view id) const;

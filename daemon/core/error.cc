@@ -33,6 +33,7 @@ absl::StatusCode CodeOf(Reason reason) {
       return absl::StatusCode::kAlreadyExists;
     case Reason::kStateUnavailable:
     case Reason::kShuttingDown:
+    case Reason::kDraining:
     case Reason::kSandboxUnreachable:
     case Reason::kAuditUnavailable:
       return absl::StatusCode::kUnavailable;

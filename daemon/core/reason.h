@@ -15,6 +15,7 @@ enum class Reason : uint8_t {
   kShuttingDown = 6,
   kOffsetOutOfRange = 7,
   kNotConfigured = 8,
+  kDraining = 9,
 
   kSandboxNotFound = 20,
   kSandboxEnded = 21,

@@ -22,6 +22,8 @@
 
 namespace sandboxd {
 
+class StorageArchiver;
+
 // The contents of an image, a snapshot or a volume. Storage::Collect spares them while this lives.
 class Contents {
  public:
@@ -94,6 +96,10 @@ class Storage {
 
   // Removes all that is not held as it starts. The daemon first opens every handle that it knows.
   virtual Task<absl::Status> Collect() = 0;
+
+  // For backups. Null if the contents are not in the state folder, but with an engine or a
+  // provider.
+  virtual StorageArchiver* archiver() { return nullptr; }
 };
 
 }  // namespace sandboxd

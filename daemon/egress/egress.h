@@ -16,6 +16,8 @@
 
 namespace sandboxd {
 
+struct EgressSettings;
+
 // One sandbox's way out. Destroying it closes every connection at once.
 class Gateway {
  public:
@@ -47,6 +49,10 @@ class Egress {
   virtual std::unique_ptr<Gateway> MakeGateway(std::shared_ptr<Sandbox> sandbox, SandboxFacts facts,
                                                std::vector<std::string> secrets,
                                                RefusalHandler on_refusal) = 0;
+
+  // Puts new settings in force for every gateway, as Gateway::Apply does with a policy. Their
+  // extra roots must be the same as before.
+  virtual void Reconfigure(const EgressSettings& settings) = 0;
 };
 
 }  // namespace sandboxd

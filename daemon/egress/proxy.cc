@@ -42,6 +42,10 @@ class Proxy final : public Egress {
                               std::move(on_refusal));
   }
 
+  void Reconfigure(const EgressSettings& settings) override {
+    context_.settings = std::make_shared<const EgressSettings>(settings);
+  }
+
  private:
   ProxyContext context_;
 };

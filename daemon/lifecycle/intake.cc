@@ -152,6 +152,11 @@ absl::StatusOr<SandboxRecord> Intake::PlanOn(const std::string& backend, const C
 
 // What can change while an approval is pending.
 absl::Status Intake::CheckRoom(const Caller& caller, const SandboxRecord& record) const {
+  if (draining_) {
+    return Error(Reason::kDraining,
+                 "the operator is draining the daemon, so it makes no new sandbox; retry later, or "
+                 "at another daemon");
+  }
   ASSIGN_OR_RETURN(const Tenant* const tenant, TenantOf(caller));
   RETURN_IF_ERROR(CheckTenantMayAsk(*tenant, record.backend, policy_.default_backend,
                                     !record.spec.native.empty()));

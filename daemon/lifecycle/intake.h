@@ -3,9 +3,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "base/async/condition.h"
 #include "base/async/task.h"
 #include "daemon/config/policy.h"
 #include "daemon/core/caller.h"
@@ -45,6 +48,15 @@ class Intake {
                                                            SandboxRequest request,
                                                            BackendRoute& route);
 
+  bool draining() const { return draining_; }
+  void SetDraining(bool draining) { draining_ = draining; }
+
+  // Creates with the volume of this id wait until it is another, or empty.
+  void HoldVolume(std::string id) {
+    held_volume_ = std::move(id);
+    volume_released_.NotifyAll();
+  }
+
  private:
   Task<absl::StatusOr<SandboxEntry*>> FindEarlierAttempt(const Caller& caller,
                                                          const RequestKey& key);
@@ -66,6 +78,9 @@ class Intake {
   const Sources& sources_;
   WarmPools& pools_;
   uint64_t last_sequence_ = 0;
+  bool draining_ = false;
+  std::string held_volume_;
+  Condition volume_released_;
 };
 
 }  // namespace sandboxd

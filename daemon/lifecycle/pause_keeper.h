@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -33,6 +34,10 @@ class PauseKeeper {
   // `snapshot` has what the caller gave: a name, labels and a request.
   Task<absl::StatusOr<AssetView>> Snapshot(std::shared_ptr<SandboxEntry> entry, Asset snapshot,
                                            std::string caller);
+
+  // Runs `work` while these are frozen, unseen by their callers. One call at a time.
+  Task<absl::Status> WhileStill(std::vector<std::shared_ptr<SandboxEntry>> entries,
+                                Task<absl::Status> work);
 
  private:
   Task<absl::Status> SetInTurn(std::shared_ptr<SandboxEntry> entry, Pause pause,

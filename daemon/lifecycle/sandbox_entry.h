@@ -101,7 +101,7 @@ struct SandboxEntry : std::enable_shared_from_this<SandboxEntry> {
   // A renewal, a network or a pause is being stored. Each writes the whole record, so they take
   // turns.
   bool updating = false;
-  bool copying = false;  // For a snapshot.
+  bool copying = false;  // For a snapshot or a backup.
   bool waking = false;   // From a pause for being idle.
   absl::Status wake_failure;
   Condition updated;  // Follows these three.

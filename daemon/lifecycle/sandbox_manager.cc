@@ -263,6 +263,11 @@ absl::StatusOr<const RegisteredBackend*> SandboxManager::BackendWith(
   return registered;
 }
 
+void SandboxManager::Reconfigure(Policy policy) {
+  policy_ = std::move(policy);
+  pools_.Start();
+}
+
 Task<absl::Status> SandboxManager::DeleteTenant(std::string tenant) {
   CO_RETURN_IF_ERROR(co_await DeleteEach(Hold(index_.Of(tenant).live)));
   const Entries ended = Hold(index_.Of(tenant).all);

@@ -97,6 +97,16 @@ class SandboxManager {
   const SandboxIndex& index() const { return index_; }
   const WarmPools& pools() const { return pools_; }
 
+  // For the requests that come from now on. Of the leases, only the default and the maximum change.
+  void Reconfigure(Policy policy);
+
+  // While it drains, creates fail with kDraining.
+  bool draining() const { return intake_.draining(); }
+  void SetDraining(bool draining) { intake_.SetDraining(draining); }
+
+  // Runs `work` while no sandbox can write to the volume with this id. One call at a time.
+  Task<absl::Status> WithVolumeStill(std::string volume, Task<absl::Status> work);
+
   // Deletes and forgets the sandboxes of a tenant that can make no more, and then all that it has
   // in the catalog. Fails if one is left.
   Task<absl::Status> DeleteTenant(std::string tenant);
@@ -120,7 +130,7 @@ class SandboxManager {
                                   std::string caller);
   Task<> DestroyOrphans(const RegisteredBackend& registered, Entries& orphans);
 
-  const Policy policy_;
+  Policy policy_;
   const Registry& registry_;
   Store& store_;
   AuditLog& audit_;

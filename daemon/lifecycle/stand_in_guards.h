@@ -41,6 +41,9 @@ struct StandInGuards : TenantDirectory, CreateGate, Egress, AuditLog {
     co_return AuditedAction::Begin(*this, {.action = proposal.action});
   }
 
+  void SetRules(OperatorRules<CreateRule> /*rules*/) override {}
+
+  void Reconfigure(const EgressSettings& /*settings*/) override {}
   absl::Status Check(const NetworkPolicy& /*policy*/,
                      const SandboxFacts& /*sandbox*/) const override {
     return absl::OkStatus();

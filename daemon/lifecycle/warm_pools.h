@@ -29,7 +29,7 @@ class WarmPools {
             const Sources& sources, std::chrono::nanoseconds grace)
       : policy_(policy), registry_(registry), tenants_(tenants), sources_(sources), grace_(grace) {}
 
-  // Call it once, after recovery.
+  // Call it after recovery, and again whenever the policy has changed.
   void Start();
 
   // Null unless the template has a box that is just what `record` asks for.

@@ -38,6 +38,12 @@ class ActionGate {
  public:
   ActionGate(const PolicySettings& settings, Approver& approver, AuditLog& audit);
 
+  // For the actions that come from now on.
+  void SetRules(const PolicySettings& settings) {
+    exec_rules_ = settings.exec;
+    write_rules_ = settings.write;
+  }
+
   // Fails as Checkpoint::Pass does. Finish the result with DescribeEnd.
   Task<absl::StatusOr<AuditedAction>> AdmitExec(Scene scene, const Command& command);
 
@@ -56,8 +62,8 @@ class ActionGate {
 
   absl::Status Record(const Scene& scene, std::string_view action, Details details, bool required);
 
-  const OperatorRules<ScopedRule> exec_rules_;
-  const OperatorRules<ScopedRule> write_rules_;
+  OperatorRules<ScopedRule> exec_rules_;
+  OperatorRules<ScopedRule> write_rules_;
   const uint64_t max_held_upload_;
   Allowance held_uploads_;
   Checkpoint checkpoint_;

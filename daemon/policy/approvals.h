@@ -53,6 +53,10 @@ class Approvals : public Approver {
   // pending.
   void ForgetTenant(std::string_view tenant);
 
+  // For the questions that come from now on. Forgets the answers that were to be remembered, as
+  // they were given under other rules.
+  void Reconfigure(const PolicySettings& settings);
+
   // For listing and watching.
   ApprovalBoard& board() { return board_; }
 
@@ -66,7 +70,7 @@ class Approvals : public Approver {
   void Settle(Pending& pending, ApprovalState state);
   const Remembered* Recall(const std::string& identity) const;
 
-  const std::chrono::nanoseconds timeout_;
+  std::chrono::nanoseconds timeout_;
   const size_t bytes_of_one_;
   AuditLog& audit_;
   Allowance places_;

@@ -160,6 +160,8 @@ class RuledCreateGate : public CreateGate {
     co_return co_await checkpoint_.Pass(std::move(attempt));
   }
 
+  void SetRules(OperatorRules<CreateRule> rules) override { rules_ = std::move(rules); }
+
  private:
   Verdict Judge(const Proposal& proposal) const {
     Scale scale(RuleOwner::kOperator, rules_.otherwise);
@@ -170,7 +172,7 @@ class RuledCreateGate : public CreateGate {
     return scale.Read();
   }
 
-  const OperatorRules<CreateRule> rules_;
+  OperatorRules<CreateRule> rules_;
   Checkpoint checkpoint_;
 };
 

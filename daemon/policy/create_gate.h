@@ -43,6 +43,9 @@ class CreateGate {
   // Fails with kPolicyDenied, or as Approver::Ask and AuditLog::Require do. Records a refusal too.
   virtual Task<absl::StatusOr<AuditedAction>> Admit(const Caller& caller,
                                                     const Proposal& proposal) = 0;
+
+  // For the proposals that come from now on.
+  virtual void SetRules(OperatorRules<CreateRule> rules) = 0;
 };
 
 // `approver` and `audit` must outlive the gate.

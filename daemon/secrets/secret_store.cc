@@ -22,13 +22,20 @@ absl::Status AsStateError(const absl::Status& status) {
 
 }  // namespace
 
+absl::StatusOr<SecretStore::Configured> SecretStore::ReadConfigured(
+    const SecretSettings& settings) {
+  Configured secrets;
+  for (const ConfiguredSecret& secret : settings.secrets) {
+    ASSIGN_OR_RETURN(secrets[secret.binding.name], ConfigSecret::Load(secret));
+  }
+  return secrets;
+}
+
 absl::StatusOr<std::unique_ptr<SecretStore>> SecretStore::Open(
     const SecretSettings& settings, const std::filesystem::path& state_dir,
     const TenantDirectory& tenants) {
   std::unique_ptr<SecretStore> store(new SecretStore(state_dir / "secrets", tenants));
-  for (const ConfiguredSecret& secret : settings.secrets) {
-    ASSIGN_OR_RETURN(store->configured_[secret.binding.name], ConfigSecret::Load(secret));
-  }
+  ASSIGN_OR_RETURN(store->configured_, ReadConfigured(settings));
   ASSIGN_OR_RETURN(const std::vector<StoredSecret> stored, LoadSecretFiles(store->folder_));
   for (const auto& [tenant, credential] : stored) {
     store->own_[tenant][credential->binding().name] = credential;
@@ -40,6 +47,8 @@ SecretStore::SecretStore(std::filesystem::path folder, const TenantDirectory& te
     : folder_(std::move(folder)), tenants_(tenants) {}
 
 SecretStore::~SecretStore() = default;
+
+void SecretStore::Reconfigure(Configured secrets) { configured_ = std::move(secrets); }
 
 absl::StatusOr<std::shared_ptr<const Credential>> SecretStore::Find(std::string_view tenant,
                                                                     std::string_view name) {

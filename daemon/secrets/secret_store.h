@@ -32,11 +32,19 @@ class ConfigSecret;
 // Changes take turns, are on the disk when they return, and go on if their caller is cancelled.
 class SecretStore {
  public:
+  using Configured = std::map<std::string, std::shared_ptr<ConfigSecret>, std::less<>>;
+
+  // Blocks. Fails if one has no valid value.
+  static absl::StatusOr<Configured> ReadConfigured(const SecretSettings& settings);
+
   // Blocks. Fails if a secret of the config has no valid value. `tenants` must outlive the result.
   static absl::StatusOr<std::unique_ptr<SecretStore>> Open(const SecretSettings& settings,
                                                            const std::filesystem::path& state_dir,
                                                            const TenantDirectory& tenants);
   ~SecretStore();
+
+  // Takes the place of the config's secrets.
+  void Reconfigure(Configured secrets);
 
   // The secret as it is now. Call it for each request: it takes microseconds. Fails only with
   // kSecretNotFound, if the tenant may use none of that name.
@@ -76,7 +84,7 @@ class SecretStore {
 
   const std::filesystem::path folder_;
   const TenantDirectory& tenants_;
-  ByName<std::unique_ptr<ConfigSecret>> configured_;
+  Configured configured_;
   ByName<ByName<std::shared_ptr<const Credential>>> own_;  // By tenant.
   bool changing_ = false;
   Condition changed_;

@@ -34,7 +34,9 @@ struct Asset {
   uint64_t size_bytes = 0;
   std::string handle;
 
-  std::string config_digest;  // Of an image.
+  // Of an image.
+  std::string config_digest;
+  bool pulled = false;  // So it can be had again.
 
   // Of a snapshot.
   RequestKey request;
@@ -49,6 +51,7 @@ struct Asset {
   Time asked_time = Now();  // A tenant that is newer only has the name of the one that asked.
   HeldContents contents;    // Null while its backend cannot open it.
   int users = 0;
+  Time last_use;  // Since the daemon started.
 };
 
 using AssetView = std::shared_ptr<const Asset>;

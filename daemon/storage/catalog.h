@@ -48,6 +48,7 @@ class Catalog {
   void Reopen(const std::string& backend);
 
   const StorageSettings& settings() const { return settings_; }
+  void Reconfigure(StorageSettings settings) { settings_ = std::move(settings); }
 
   const ByAge& All(AssetKind kind, const std::string& tenant) const;
 
@@ -76,6 +77,10 @@ class Catalog {
   // Has the backends soon remove what nothing holds any more.
   void CollectSoon();
 
+  // No collection begins while the result lives, so all that is stored from now on keeps its
+  // contents.
+  std::shared_ptr<void> SuspendCollecting();
+
  private:
   using Shelf = std::pair<AssetKind, std::string>;  // With a tenant.
 
@@ -89,8 +94,9 @@ class Catalog {
   absl::StatusOr<HeldContents> Open(const std::string& backend, const std::string& handle) const;
   Task<absl::Status> Collect();
   Task<> CollectWhenDue();
+  Task<> TrimImageCache();
 
-  const StorageSettings settings_;
+  StorageSettings settings_;
   const Registry& registry_;
   Store& store_;
   const TenantDirectory& tenants_;
@@ -102,6 +108,7 @@ class Catalog {
   Condition changed_;
   bool may_collect_ = true;  // Not once a sandbox's contents could not be held.
   bool collection_due_ = true;
+  int suspensions_ = 0;
   Condition collection_wanted_;
   TaskGroup tasks_;
 };

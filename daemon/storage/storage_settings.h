@@ -25,6 +25,7 @@ struct RegistrySettings {
 
 struct ImageSettings {
   uint64_t max_bytes = uint64_t{32} << 30U;
+  uint64_t cache_bytes = uint64_t{64} << 30U;  // For all tenants. Zero for no bound.
   bool unlisted_registries = true;
   std::string proxy;
   std::string extra_roots;                             // PEM.

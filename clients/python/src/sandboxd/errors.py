@@ -50,6 +50,7 @@ __all__ = [
     "DeadlineExceededError",
     "DefinedInConfigError",
     "DirectoryNotEmptyError",
+    "DrainingError",
     "ExecFinishedError",
     "ExecNotFoundError",
     "FailedPreconditionError",
@@ -133,6 +134,12 @@ class ShuttingDownError(UnavailableError):
     """The daemon is stopping. Sandboxes keep running; retry once it is back."""
 
     reason = "SHUTTING_DOWN"
+
+
+class DrainingError(UnavailableError):
+    """The daemon is being drained, and makes no new sandbox. Try later, or at another daemon."""
+
+    reason = "DRAINING"
 
 
 class OffsetOutOfRangeError(OutOfRangeError):
