@@ -16,10 +16,6 @@ HostedNetwork::HostedNetwork(Site& site, GuestLink& link, Network& carrier, bool
       carrier_(carrier),
       is_sure_(is_new || !site.config.traits.has_firewall) {}
 
-void HostedNetwork::Offer(std::vector<std::string> hosts) {
-  if (site_.config.provider_firewall) offered_ = std::move(hosts);
-}
-
 std::vector<std::string> HostedNetwork::DirectHosts() const {
   std::set<std::string> hosts = allowed_;
   hosts.insert(hosts_.begin(), hosts_.end());
@@ -43,7 +39,8 @@ Task<absl::StatusOr<std::string>> HostedNetwork::NameBehind(std::string /*addres
 
 void HostedNetwork::Want(std::optional<NetworkSetup> setup) {
   setup_ = std::move(setup);
-  hosts_ = setup_ ? offered_ : std::vector<std::string>();
+  hosts_ =
+      setup_ && site_.config.provider_firewall ? setup_->plain_hosts : std::vector<std::string>();
   ++wishes_;
   changed_.NotifyAll();
   if (telling_.empty()) telling_.Spawn(KeepTelling());

@@ -9,19 +9,18 @@
 #include "backends/guest/client/guest_link.h"
 #include "backends/hosted/site.h"
 #include "base/async/task_group.h"
-#include "daemon/core/firewall.h"
+#include "daemon/core/network.h"
 
 namespace sandboxd::hosted {
 
 // The provider blocks all egress, so the ways out are the guest's proxy port and what the firewall
 // is told to allow. One task tells both, so that an older policy never lands after a newer one.
 // While the sandbox is paused, changes wait for its thaw.
-class HostedNetwork : public Firewall {
+class HostedNetwork : public Network {
  public:
   // `carrier` is the guest's network. Unless `is_new`, the firewall may allow anything.
   HostedNetwork(Site& site, GuestLink& link, Network& carrier, bool is_new);
 
-  void Offer(std::vector<std::string> hosts) override;
   std::vector<std::string> DirectHosts() const override;
 
   Task<absl::Status> Open(NetworkSetup setup) override;
@@ -44,7 +43,6 @@ class HostedNetwork : public Firewall {
   Site& site_;
   GuestLink& link_;
   Network& carrier_;
-  std::vector<std::string> offered_;
 
   std::optional<NetworkSetup> setup_;
   std::vector<std::string> hosts_;

@@ -11,7 +11,6 @@
 #include "backends/hosted/staged_files.h"
 #include "backends/hosted/steady_processes.h"
 #include "daemon/core/error.h"
-#include "daemon/core/life_limit.h"
 
 namespace sandboxd::hosted {
 namespace {
@@ -19,7 +18,7 @@ namespace {
 // A handle is "VERSION DEADLINE REST". The deadline counts seconds from 1970, and is 0 for none.
 constexpr std::string_view kSandboxHandleVersion = "1";
 
-class HostedSandbox : public LifeLimited {
+class HostedSandbox : public Sandbox {
  public:
   explicit HostedSandbox(std::shared_ptr<HostedGuest> hosted)
       : hosted_(std::move(hosted)),
@@ -44,7 +43,9 @@ class HostedSandbox : public LifeLimited {
   }
   void SetBackstop(std::chrono::nanoseconds remaining) override { hosted_->SetBackstop(remaining); }
   Task<Ending> AwaitEnding() override { return guest_.AwaitEnding(); }
-  Limit life_limit() const override { return hosted_->site().deadline; }
+  std::optional<std::chrono::system_clock::time_point> life_limit() const override {
+    return hosted_->site().deadline;
+  }
 
  private:
   const std::shared_ptr<HostedGuest> hosted_;

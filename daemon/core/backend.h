@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -55,6 +56,10 @@ class Sandbox {
 
   // Has the sandbox end by itself after `remaining`, should the daemon not be there to end it.
   virtual void SetBackstop(std::chrono::nanoseconds remaining) = 0;
+
+  // Set if the backend cannot keep it beyond some time, whatever its lease says. AwaitEnding
+  // returns then.
+  virtual std::optional<std::chrono::system_clock::time_point> life_limit() const { return {}; }
 
   // Returns once the sandbox has ended by itself or should be ended; Destroy must still be called.
   // Calls that its death cuts short fail with kSandboxEnded.

@@ -21,6 +21,9 @@ struct NetworkSetup {
   std::vector<uint16_t> ports;
   // PEM certificates that programs are to trust besides the system's.
   std::string trusted_roots;
+  // Those that the rules allow outright on ports 80 and 443: each "example.com" or "*.example.com".
+  // A backend with a firewall of its own may let all of them through, or none.
+  std::vector<std::string> plain_hosts;
 };
 
 // A connection that a program in a sandbox has made. All of it is the sandbox's word.
@@ -53,6 +56,10 @@ class Network {
   // The name for which the sandbox made up this IPv4 address, or empty. For programs that look a
   // name up themselves and then give the address to the proxy.
   virtual Task<absl::StatusOr<std::string>> NameBehind(std::string address) = 0;
+
+  // The plain hosts that it may be letting through, or is about to. The daemon sees and records
+  // nothing of those connections.
+  virtual std::vector<std::string> DirectHosts() const { return {}; }
 };
 
 }  // namespace sandboxd

@@ -15,7 +15,6 @@
 #include "base/async/task_group.h"
 #include "base/status_macros.h"
 #include "daemon/core/error.h"
-#include "daemon/core/firewall.h"
 #include "daemon/egress/front_end.h"
 #include "daemon/egress/passage.h"
 #include "daemon/egress/streams/metered_stream.h"
@@ -105,12 +104,11 @@ class SandboxGateway final : public Gateway {
     // would not read it later.
     CO_ASSIGN_OR_RETURN(const std::string root, co_await proxy_.acceptor.Root());
     NetworkSetup setup = {.ports = context_.rules.PortsToCatch(),
-                          .trusted_roots = root + proxy_.settings->extra_roots};
-    Firewall* const firewall = Firewall::Of(context_.network);
-    if (firewall != nullptr) firewall->Offer(context_.rules.DirectHosts(context_.secrets.Hosts()));
+                          .trusted_roots = root + proxy_.settings->extra_roots,
+                          .plain_hosts = context_.rules.DirectHosts(context_.secrets.Hosts())};
     CO_RETURN_IF_ERROR(co_await context_.network.Open(std::move(setup)));
-    if (firewall != nullptr && !firewall->DirectHosts().empty()) {
-      const std::string hosts = absl::StrJoin(firewall->DirectHosts(), ",");
+    const std::string hosts = absl::StrJoin(context_.network.DirectHosts(), ",");
+    if (!hosts.empty()) {
       proxy_.audit.Note(context_.Record("egress.direct", {{"hosts", hosts}}));
     }
     if (accepting_.empty()) accepting_.Spawn(KeepAccepting());

@@ -8,9 +8,7 @@
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "daemon/core/firewall.h"
 #include "daemon/core/image_reference.h"
-#include "daemon/core/life_limit.h"
 #include "daemon/service/messages.h"
 #include "daemon/service/mount_messages.h"
 #include "daemon/service/policy_messages.h"
@@ -130,9 +128,9 @@ v1::SandboxState StateOf(const SandboxEntry& entry) {
 }
 
 void WriteEnforcement(const SandboxEntry& entry, v1::Sandbox& message) {
-  const Firewall* const firewall = entry.sandbox ? Firewall::Of(entry.sandbox->network()) : nullptr;
-  if (firewall != nullptr) {
-    for (const std::string& host : firewall->DirectHosts()) message.add_direct_hosts(host);
+  if (entry.sandbox) {
+    const std::vector<std::string> hosts = entry.sandbox->network().DirectHosts();
+    message.mutable_direct_hosts()->Assign(hosts.begin(), hosts.end());
   }
   const NetworkMode mode = entry.record.spec.network.mode;
   v1::NetworkEnforcement enforcement = v1::NETWORK_ENFORCEMENT_BACKEND;
@@ -236,7 +234,7 @@ void WriteSandbox(const SandboxEntry& entry, v1::Sandbox& message) {
 
   WriteLease(record.lease, *message.mutable_lease());
   WriteTime(record.create_time, *message.mutable_create_time());
-  const LifeLimited::Limit limit = LifeLimited::LimitOf(entry.sandbox.get());
+  const auto limit = entry.sandbox ? entry.sandbox->life_limit() : std::nullopt;
   if (limit) WriteTime(*limit, *message.mutable_max_expire_time());
   WriteTime(std::min(entry.ExpireTime(Now()), limit.value_or(Time::max())),
             *message.mutable_expire_time());

@@ -48,7 +48,20 @@ Source<Frame> FramesOf(Source<Item> items) {
   };
 }
 
+template <typename Call>
+std::function<Frame(std::string)> OpenerOf(Call call) {
+  return [call = std::move(call)](std::string staging) mutable {
+    call.staging = std::move(staging);
+    return OpeningOf(call);
+  };
+}
+
 }  // namespace
+
+Task<absl::StatusOr<Frame>> GuestFiles::ExchangeBulk(BulkOpener open, Sink<Frame> from_guest,
+                                                     Source<Frame> to_guest) {
+  co_return co_await Exchange(link_, open(""), std::move(from_guest), std::move(to_guest));
+}
 
 Task<absl::Status> GuestFiles::Read(FileRef file, ByteRange range, Sink<FileItem> reader) {
   bool described = false;
@@ -60,13 +73,15 @@ Task<absl::Status> GuestFiles::Read(FileRef file, ByteRange range, Sink<FileItem
     if (item.body.size() > kFileChunkBytes) co_return link_.Distrust();
     co_return co_await reader(std::move(item.body));
   };
-  co_return co_await CallGuest(link_, ReadFileCall{std::move(file), range}, pass_on);
+  auto reading = ExchangeBulk(OpenerOf(ReadFileCall{std::move(file), range}), pass_on, nullptr);
+  co_return co_await ReplyTo<ReadFileCall>(link_, std::move(reading));
 }
 
 Task<absl::StatusOr<FileInfo>> GuestFiles::Write(FileRef file, std::optional<uint32_t> mode,
                                                  Source<std::string> contents) {
-  return CallGuest(link_, WriteFileCall{std::move(file), mode}, nullptr,
-                   FramesOf(std::move(contents)));
+  auto writing = ExchangeBulk(OpenerOf(WriteFileCall{std::move(file), mode}), nullptr,
+                              FramesOf(std::move(contents)));
+  return ReplyTo<WriteFileCall>(link_, std::move(writing));
 }
 
 Task<absl::StatusOr<FileInfo>> GuestFiles::Stat(FileRef file, bool follow_links) {
@@ -101,8 +116,9 @@ Task<absl::Status> GuestFiles::ReadTree(FileRef root, std::vector<std::string> e
     if (!item || !checker.Accepts(*item)) co_return link_.Distrust();
     co_return co_await reader(*std::move(item));
   };
-  CO_RETURN_IF_ERROR(
-      co_await CallGuest(link_, ReadTreeCall{std::move(root), std::move(exclude)}, pass_on));
+  auto reading =
+      ExchangeBulk(OpenerOf(ReadTreeCall{std::move(root), std::move(exclude)}), pass_on, nullptr);
+  CO_RETURN_IF_ERROR(co_await ReplyTo<ReadTreeCall>(link_, std::move(reading)));
   co_return checker.complete() ? absl::OkStatus() : link_.Distrust();
 }
 
@@ -115,8 +131,9 @@ Task<absl::StatusOr<TreeSummary>> GuestFiles::WriteTree(FileRef root, Source<Tre
     source_status = item.status();
     co_return std::move(item).value_or(std::nullopt);
   };
-  absl::StatusOr<TreeSummary> summary =
-      co_await CallGuest(link_, WriteTreeCall{std::move(root)}, nullptr, FramesOf(until_failure));
+  auto writing =
+      ExchangeBulk(OpenerOf(WriteTreeCall{std::move(root)}), nullptr, FramesOf(until_failure));
+  absl::StatusOr<TreeSummary> summary = co_await ReplyTo<WriteTreeCall>(link_, std::move(writing));
   CO_RETURN_IF_ERROR(source_status);
   co_return summary;
 }

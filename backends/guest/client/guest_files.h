@@ -2,6 +2,7 @@
 #define BACKENDS_GUEST_CLIENT_GUEST_FILES_H_
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,6 +30,14 @@ class GuestFiles : public FileSystem {
   Task<absl::StatusOr<TreeSummary>> WriteTree(FileRef root, Source<TreeItem> items) override;
   Task<absl::Status> Watch(FileRef directory, bool recursive,
                            Sink<std::vector<FileChange>> reader) override;
+
+ protected:
+  // Gives the frame that opens a call, for a staging path or an empty one.
+  using BulkOpener = std::function<Frame(std::string staging)>;
+
+  // As Exchange, for the calls that move a file or a tree. By default nothing is staged.
+  virtual Task<absl::StatusOr<Frame>> ExchangeBulk(BulkOpener open, Sink<Frame> from_guest,
+                                                   Source<Frame> to_guest);
 
  private:
   GuestLink& link_;

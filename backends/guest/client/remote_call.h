@@ -54,17 +54,27 @@ Task<absl::Status> AwaitStatus(Task<absl::StatusOr<Frame>> exchange);
 
 }  // namespace remote_call_internal
 
+template <typename Call>
+Frame OpeningOf(const Call& call) {
+  return {FrameKind::kOpen, Encode(call), "", Call::kNumber};
+}
+
 // Yields the call's reply, or only a status if that is Nothing.
 template <typename Call>
-auto CallGuest(GuestLink& link, const Call& call, Sink<Frame> from_guest = nullptr,
-               Source<Frame> to_guest = nullptr) {
-  auto exchange = Exchange(link, {FrameKind::kOpen, Encode(call), "", Call::kNumber},
-                           std::move(from_guest), std::move(to_guest));
+auto ReplyTo(GuestLink& link, Task<absl::StatusOr<Frame>> exchange) {
   if constexpr (std::is_same_v<typename Call::Reply, Nothing>) {
     return remote_call_internal::AwaitStatus(std::move(exchange));
   } else {
     return remote_call_internal::AwaitReply<typename Call::Reply>(link, std::move(exchange));
   }
+}
+
+// Makes a call, and yields as ReplyTo does.
+template <typename Call>
+auto CallGuest(GuestLink& link, const Call& call, Sink<Frame> from_guest = nullptr,
+               Source<Frame> to_guest = nullptr) {
+  return ReplyTo<Call>(link,
+                       Exchange(link, OpeningOf(call), std::move(from_guest), std::move(to_guest)));
 }
 
 }  // namespace sandboxd

@@ -12,10 +12,10 @@
 #include <utility>
 
 #include "backends/guest/program/atomic_file.h"
+#include "backends/guest/program/bulk_items.h"
 #include "backends/guest/program/directory_watch.h"
 #include "backends/guest/program/items.h"
 #include "backends/guest/program/move_and_remove.h"
-#include "backends/guest/program/part_file.h"
 #include "backends/guest/program/paths.h"
 #include "backends/guest/program/tree_reader.h"
 #include "backends/guest/program/tree_writer.h"
@@ -73,24 +73,6 @@ Result<TreeWalker> WalkContents(const std::string& path) {
   return TreeWalker(std::move(directory), std::move(names));
 }
 
-// Offers `size` bytes of `file` through `staging` for as long as the daemon takes them there, and
-// returns how many it took.
-Task<Result<uint64_t>> SendStaged(CallStream& stream, std::string path, int file, uint64_t offset,
-                                  uint64_t size) {
-  const PartFile staging(std::move(path));
-  uint64_t sent = 0;
-  while (size - sent >= kLeastStagedBytes) {
-    const uint64_t staged =
-        staging.Fill(file, offset + sent, std::min(size - sent, kMostStagedBytes));
-    if (staged == 0) break;
-    CO_RETURN_IF_ERROR(co_await SendItem(stream, {.head = Encode(staged)}));
-    CO_ASSIGN_OR_RETURN(const std::optional<Frame> answer, co_await ReceiveItem(stream));
-    if (!answer || Decode<bool>(answer->head) != true) break;
-    sent += staged;
-  }
-  co_return sent;
-}
-
 }  // namespace
 
 Result<FileCalls::Target> FileCalls::Resolve(const FileRef& file) const {
@@ -108,12 +90,7 @@ Task<Result<>> FileCalls::Serve(ReadFileCall call, CallStream& stream) {
   uint64_t offset = std::min<uint64_t>(call.range.offset, INT64_MAX);
   const uint64_t end =
       offset + std::min(call.range.length.value_or(UINT64_MAX), INT64_MAX - offset);
-  if (!call.staging.empty() && offset < info.size) {
-    CO_ASSIGN_OR_RETURN(const uint64_t staged,
-                        co_await SendStaged(stream, call.staging, file.get(), offset,
-                                            std::min(end, info.size) - offset));
-    offset += staged;
-  }
+  BulkItems items(stream, std::move(call.staging));
   while (offset < end) {
     // Files of /proc have no size, and others grow, so the size is only a hint.
     const uint64_t expected = std::max<uint64_t>(info.size - std::min(info.size, offset), 16384);
@@ -123,10 +100,10 @@ Task<Result<>> FileCalls::Serve(ReadFileCall call, CallStream& stream) {
     if (count == 0) break;
     piece.resize(count);
     offset += count;
-    CO_RETURN_IF_ERROR(co_await SendItem(stream, {.body = std::move(piece)}));
+    CO_RETURN_IF_ERROR(co_await items.Send({.body = std::move(piece)}));
     if (count == kFileChunkBytes) co_await Yield();
   }
-  co_return Ok();
+  co_return co_await items.Flush();
 }
 
 Task<Result<FileInfo>> FileCalls::Serve(WriteFileCall call, CallStream& stream) {
@@ -135,15 +112,11 @@ Task<Result<FileInfo>> FileCalls::Serve(WriteFileCall call, CallStream& stream) 
                       As(target.account, [&] { return FindDestination(target.path); }));
   CO_ASSIGN_OR_RETURN(const std::unique_ptr<AtomicFile> file,
                       AtomicFile::Begin(target.account, std::move(destination.entry), target.path));
-  const PartFile staging(call.staging);
+  BulkItems items(stream, std::move(call.staging));
   while (true) {
-    CO_ASSIGN_OR_RETURN(const std::optional<Frame> piece, co_await ReceiveItem(stream));
+    CO_ASSIGN_OR_RETURN(const std::optional<Frame> piece, co_await items.Receive());
     if (!piece) break;
     CO_RETURN_IF_ERROR(file->Append(piece->body));
-    if (piece->head.empty()) continue;
-    const uint64_t staged = Decode<uint64_t>(piece->head).value_or(0);
-    CO_RETURN_IF_ERROR(staging.Drain(staged, file->fd(), target.path));
-    CO_RETURN_IF_ERROR(co_await SendItem(stream, {.head = Encode(true)}));
   }
   const std::optional<FileInfo>& old = destination.existing;
   if (old) {
@@ -242,11 +215,12 @@ Task<Result<>> FileCalls::Serve(ReadTreeCall call, CallStream& stream) {
   CO_ASSIGN_OR_RETURN(TreeWalker walker,
                       As(target.account, [&] { return WalkContents(target.path); }));
   TreeReader reader(target.account, std::move(walker), std::move(call.exclude));
+  BulkItems items(stream, std::move(call.staging));
   while (true) {
     CO_ASSIGN_OR_RETURN(std::optional<std::vector<TreeItem>> batch, reader.NextBatch());
-    if (!batch) co_return Ok();
+    if (!batch) co_return co_await items.Flush();
     for (TreeItem& item : *batch) {
-      CO_RETURN_IF_ERROR(co_await SendItem(stream, ToFrame(std::move(item))));
+      CO_RETURN_IF_ERROR(co_await items.Send(ToFrame(std::move(item))));
     }
     co_await Yield();
   }
@@ -257,6 +231,7 @@ Task<Result<TreeSummary>> FileCalls::Serve(WriteTreeCall call, CallStream& strea
   CO_ASSIGN_OR_RETURN(UniqueFd root,
                       As(target.account, [&] { return MakeDirectories(AT_FDCWD, target.path); }));
   TreeWriter writer(target.account, std::move(root));
+  BulkItems items(stream, std::move(call.staging));
   // Thousands of entries may be waiting, and a guest that stays silent for long loses its channel.
   constexpr std::chrono::milliseconds kLongestTurn{20};
   auto yielded = std::chrono::steady_clock::now();
@@ -265,7 +240,7 @@ Task<Result<TreeSummary>> FileCalls::Serve(WriteTreeCall call, CallStream& strea
       co_await Yield();
       yielded = std::chrono::steady_clock::now();
     }
-    CO_ASSIGN_OR_RETURN(std::optional<Frame> frame, co_await ReceiveItem(stream));
+    CO_ASSIGN_OR_RETURN(std::optional<Frame> frame, co_await items.Receive());
     if (!frame) co_return writer.Finish();
     const std::optional<TreeItem> item = ToTreeItem(*std::move(frame));
     if (!item) co_return Failure{Reason::kInternal, "the guest got a malformed tree entry"};

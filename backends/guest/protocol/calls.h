@@ -135,11 +135,7 @@ struct ListExecsCall {
 };
 inline auto WireFields(ListExecsCall& v) { return std::tie(v.query); }
 
-// With `staging`, a path, parts of a file may travel in that file and not in the channel. The item
-// for such a part has its size as its head. The other end answers with an item whose head is a
-// bool: whether it has taken the part. The guest sends one that was not taken as bodies.
-inline constexpr uint64_t kLeastStagedBytes = uint64_t{1} << 20U;
-inline constexpr uint64_t kMostStagedBytes = uint64_t{8} << 20U;
+// For the `staging` of the calls that move a file or a tree, see staged_part.h.
 
 // Items from the guest: a FileInfo, then bodies.
 struct ReadFileCall {
@@ -215,16 +211,18 @@ struct ReadTreeCall {
   using Reply = Nothing;
   FileRef file;
   std::vector<std::string> exclude;
+  std::string staging;
 };
-inline auto WireFields(ReadTreeCall& v) { return std::tie(v.file, v.exclude); }
+inline auto WireFields(ReadTreeCall& v) { return std::tie(v.file, v.exclude, v.staging); }
 
 // Items to the guest: as from ReadTreeCall.
 struct WriteTreeCall {
   static constexpr uint8_t kNumber = 41;
   using Reply = TreeSummary;
   FileRef file;
+  std::string staging;
 };
-inline auto WireFields(WriteTreeCall& v) { return std::tie(v.file); }
+inline auto WireFields(WriteTreeCall& v) { return std::tie(v.file, v.staging); }
 
 // Items from the guest: lists of FileChanges.
 struct WatchCall {

@@ -39,7 +39,7 @@ struct Frame {
   FrameKind kind = FrameKind::kItem;
   std::string head;  // An encoded value.
   std::string body;  // Bulk bytes, which are moved and never parsed.
-  uint8_t call = 0;  // For kOpen, the call's number.
+  uint8_t call = 0;  // For kOpen, the call's number. For kItem, see staged_part.h.
 };
 
 class Multiplexer;

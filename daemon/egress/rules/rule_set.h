@@ -76,7 +76,7 @@ class RuleSet {
   // For NetworkSetup::ports. Sorted.
   std::vector<uint16_t> PortsToCatch() const;
 
-  // For Firewall::Offer: the names whose every connection the rules allow with no look at it. None
+  // For NetworkSetup: the names whose every connection the rules allow with no look at it. None
   // shares a domain with one of `watched`, or with anything else that needs the proxy. Sorted.
   std::vector<std::string> DirectHosts(std::vector<HostPattern> watched) const;
 
