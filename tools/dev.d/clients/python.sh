@@ -2,7 +2,7 @@
 # The Python suites. Frameworks pin their dependencies against each other, so each suite has its own
 # virtual environment: the client, its extra of the suite's name, and tools/environments/pypi/SUITE.in.
 
-readonly PYTHON_SUITES=(inspect_ai deepagents python openai_agents crewai langchain pydantic_ai mcp plugin)
+readonly PYTHON_SUITES=(inspect_ai deepagents python openai_agents crewai langchain pydantic_ai mcp plugin operations)
 readonly PYPI=$ROOT/tools/environments/pypi
 
 # Prints the requirements of suite $1, resolved for the Python $2 with the uv flags that follow.
@@ -56,6 +56,10 @@ test_python() {
   case $suite in
     python) tests=clients/python/tests/core ;;
     mcp) tests=integration_tests/mcp ;;
+    operations)
+      tests=integration_tests/operations && PATH=$(environment operations)/bin:$PATH
+      export PYTHONPATH=$ROOT/$tests
+      ;;
     plugin) tests=integration_tests/plugin && PATH=$(environment test)/bin:$PATH ;;
     *) tests=clients/python/tests/frameworks/$suite ;;
   esac
