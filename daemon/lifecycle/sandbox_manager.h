@@ -96,6 +96,7 @@ class SandboxManager {
   // For measuring. They show every tenant's sandboxes.
   const SandboxIndex& index() const { return index_; }
   const WarmPools& pools() const { return pools_; }
+  const Policy& policy() const { return policy_; }
 
   // For the requests that come from now on. Of the leases, only the default and the maximum change.
   void Reconfigure(Policy policy);
