@@ -7,12 +7,14 @@
 #include <cerrno>
 #include <chrono>
 #include <cmath>
+#include <cstdlib>
 #include <filesystem>
 #include <optional>
 #include <set>
 #include <thread>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "backends/linux/own_cgroups.h"
 #include "backends/system/files.h"
@@ -49,6 +51,19 @@ Result<> VacateForControllers(const std::string& cgroup, const std::string& cont
   return Set(cgroup, "cgroup.subtree_control", controllers);
 }
 
+// As /proc/self/cgroup has it. A service manager can delegate a v2 cgroup that outlives the
+// daemon's own, and name it in SANDBOXD_CGROUP.
+Result<std::string> ReadMembership() {
+  const char* const named = std::getenv("SANDBOXD_CGROUP");
+  if (named == nullptr || *named == '\0') return ReadSmallFile(AT_FDCWD, "/proc/self/cgroup");
+  const std::string_view path = named;
+  if (!path.starts_with('/') || absl::StrContains(path, "/..") || absl::StrContains(path, '\n')) {
+    return Failure{.message = "SANDBOXD_CGROUP is " + Quoted(path) +
+                              ", not a cgroup's path as /proc/self/cgroup shows them"};
+  }
+  return absl::StrCat("0::", path);
+}
+
 Result<> RemoveCgroup(const std::string& path) {
   // A process leaves its cgroup a moment after it is seen to be dead.
   constexpr int kMaxAttempts = 2000;
@@ -71,7 +86,7 @@ Result<> RemoveCgroup(const std::string& path) {
 }  // namespace
 
 Result<std::unique_ptr<Cgroups>> Cgroups::Claim(const std::string& instance_id) {
-  ASSIGN_OR_RETURN(const std::string membership, ReadSmallFile(AT_FDCWD, "/proc/self/cgroup"));
+  ASSIGN_OR_RETURN(const std::string membership, ReadMembership());
   ASSIGN_OR_RETURN(const std::string mounts, ReadSmallFile(AT_FDCWD, "/proc/self/mountinfo"));
   const std::map<std::string, std::string> own = FindOwnCgroups(membership, mounts);
   const std::string name = "/sandboxd-" + instance_id;
