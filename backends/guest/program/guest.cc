@@ -125,8 +125,8 @@ Task<> Guest::Answer(std::unique_ptr<CallStream> stream, Frame open) {
 Task<Frame> Guest::Dispatch(CallStream& stream, Frame open) {
   if (!commands_ || !files_) co_return Failed(defaults_.status());
   std::optional<Task<Frame>> answer;
-  Route<DescribeCall, SetBackstopCall, MeasureUsageCall, AddEnvironmentCall>(*this, stream, open,
-                                                                             answer);
+  Route<DescribeCall, SetBackstopCall, MeasureUsageCall, AddEnvironmentCall, ReadEnvironmentCall>(
+      *this, stream, open, answer);
   Route<StartCall, AttachCall, WriteInputCall, ResizeCall, SignalCall, WaitCall, ListExecsCall>(
       *commands_, stream, open, answer);
   Route<ReadFileCall, WriteFileCall, StatCall, ListDirectoryCall, MakeDirectoryCall, MoveCall,
@@ -155,8 +155,13 @@ Task<Result<>> Guest::Serve(SetBackstopCall call) {
 }
 
 Task<Result<>> Guest::Serve(AddEnvironmentCall call) {
+  for (const auto& [name, value] : call.added) config_.environment[name] = value;
   defaults_->AddVariables(std::move(call.added));
   co_return Ok();
+}
+
+Task<Result<Environment>> Guest::Serve(ReadEnvironmentCall /*call*/) const {
+  co_return config_.environment;
 }
 
 Task<Result<Usage>> Guest::Serve(MeasureUsageCall /*call*/) const {

@@ -43,6 +43,7 @@ class Guest {
   Task<Result<GuestDescription>> Serve(DescribeCall call);
   Task<Result<>> Serve(SetBackstopCall call);
   Task<Result<>> Serve(AddEnvironmentCall call);
+  Task<Result<Environment>> Serve(ReadEnvironmentCall call) const;
   Task<Result<Usage>> Serve(MeasureUsageCall call) const;
 
  private:

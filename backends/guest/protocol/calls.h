@@ -78,6 +78,13 @@ struct HoldCall {
 };
 inline auto WireFields(HoldCall& v) { return std::tie(v.held); }
 
+// The sandbox's variables, with those that were added.
+struct ReadEnvironmentCall {
+  static constexpr uint8_t kNumber = 6;
+  using Reply = Environment;
+};
+inline auto WireFields(ReadEnvironmentCall& /*v*/) { return std::tie(); }
+
 // If `attach`, goes on as AttachCall from the start.
 struct StartCall {
   static constexpr uint8_t kNumber = 16;
