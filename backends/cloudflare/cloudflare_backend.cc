@@ -37,6 +37,10 @@ class CloudflareMachine : public hosted::Machine {
     return container_->PutFile(std::move(path), std::string(bytes));
   }
 
+  Task<absl::StatusOr<std::string>> Download(std::string path) override {
+    return container_->GetFile(std::move(path));
+  }
+
   Task<absl::StatusOr<std::unique_ptr<hosted::Pipe>>> Run(std::string script) override {
     return RunWithPipe(container_, std::move(script));
   }
@@ -80,10 +84,6 @@ class CloudflareProvider : public hosted::Provider {
 
   std::unique_ptr<hosted::Machine> Attach(std::string native_id) override {
     return std::make_unique<CloudflareMachine>(ContainerOf(native_id));
-  }
-
-  Task<absl::StatusOr<hosted::Page>> List(std::string /*owner*/, std::string /*cursor*/) override {
-    co_return Error(Reason::kInternal, "Cloudflare's bridge has no list");
   }
 
   // The bridge takes any id of lowercase letters, so the daemon knows it before it asks.
@@ -140,6 +140,8 @@ BackendFactory CloudflareBackendFactory() {
        .tier = IsolationTier::kContainer,
        .expiry = hosted::Expiry::kNone,
        .can_list = false,
+       .bulk_transfer = true,
+       .staging_folder = cloudflare::kPipeFolder,
        .text_only = true,
        .max_write_bytes = size_t{2} << 20U,
        // The pipe's files are in /workspace, where a workload would tidy them away.

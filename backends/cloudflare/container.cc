@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/status_macros.h"
 #include "daemon/core/error.h"
 
 namespace sandboxd::cloudflare {
@@ -44,6 +45,14 @@ Task<absl::Status> Container::PutFile(std::string path, std::string bytes) {
   request.headers.push_back({"Content-Type", "application/octet-stream"});
   request.body = std::move(bytes);
   co_return (co_await ToItsEnd(api_.Send(std::move(request), hosted::Repeat::kSafe))).status();
+}
+
+Task<absl::StatusOr<std::string>> Container::GetFile(std::string path) {
+  http::Request request;
+  request.target = Route("/file" + path);
+  CO_ASSIGN_OR_RETURN(http::Response response,
+                      co_await ToItsEnd(api_.Send(std::move(request), hosted::Repeat::kSafe)));
+  co_return std::move(response.body);
 }
 
 Task<absl::StatusOr<std::unique_ptr<http::ResponseStream>>> Container::Exec(std::string script) {

@@ -27,6 +27,7 @@ class Container {
 
   // `path` lies in /workspace, and needs no escaping. It may be written twice.
   Task<absl::Status> PutFile(std::string path, std::string bytes);
+  Task<absl::StatusOr<std::string>> GetFile(std::string path);
 
   // The events of `/bin/sh -c SCRIPT`.
   Task<absl::StatusOr<std::unique_ptr<http::ResponseStream>>> Exec(std::string script);

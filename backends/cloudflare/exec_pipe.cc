@@ -15,9 +15,6 @@
 namespace sandboxd::cloudflare {
 namespace {
 
-// The bridge writes only beneath /workspace.
-constexpr const char* kPipeFolder = "/workspace/.sandboxd";
-
 // The container's server never finishes a write that finds a FIFO full. So a longer piece of input
 // goes to a file, and the FIFO gets "@" and the file's number.
 constexpr size_t kMaxLineBytes = 2000;

@@ -9,6 +9,9 @@
 
 namespace sandboxd::cloudflare {
 
+// Each pipe makes or empties it. The bridge's file calls reach only beneath /workspace.
+inline constexpr const char* kPipeFolder = "/workspace/.sandboxd";
+
 // Runs `script` with a text-only pipe, although the bridge's exec has no stdin. Input is written as
 // files, and output comes as the events of one exec after another.
 //

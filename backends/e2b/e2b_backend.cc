@@ -203,6 +203,26 @@ class E2bProvider : public hosted::Provider {
     co_return (co_await account_.api.Delete("/sandboxes/" + http::Escape(native_id))).status();
   }
 
+  Task<absl::StatusOr<std::string>> MakeVolume(std::string name) override {
+    Json body;
+    body["name"] = std::move(name);
+    CO_ASSIGN_OR_RETURN(const Json made,
+                        co_await account_.api.Post("/volumes", body, Repeat::kNever));
+    co_return TextAt(made, "/volumeID");
+  }
+
+  Task<absl::Status> DeleteVolume(hosted::Asset volume) override {
+    if (volume.native_id.empty()) {
+      CO_ASSIGN_OR_RETURN(const Json volumes, co_await account_.api.Get("/volumes"));
+      if (!volumes.is_array()) co_return hosted::BadReply(account_.api.config(), "it is no list");
+      for (const Json& each : volumes) {
+        if (TextAt(each, "/name") == volume.name) volume.native_id = TextAt(each, "/volumeID");
+      }
+      if (volume.native_id.empty()) co_return absl::OkStatus();
+    }
+    co_return (co_await account_.api.Delete("/volumes/" + http::Escape(volume.native_id))).status();
+  }
+
   // A snapshot is a template, and its name stands for its id.
   Task<absl::Status> DeleteSnapshot(hosted::Asset snapshot) override {
     const std::string& which = snapshot.native_id.empty() ? snapshot.name : snapshot.native_id;
@@ -235,6 +255,12 @@ class E2bProvider : public hosted::Provider {
         return Error(Reason::kInvalidArgument, "native.", option, " must be a whole number from 1");
       }
       plan[field] = count;
+    }
+    for (const hosted::VolumeMount& mount : order.mounts) {
+      if (mount.read_only) {
+        return Error(Reason::kCapabilityMissing, "E2B cannot mount a volume read-only");
+      }
+      plan["volumeMounts"].push_back({{"name", mount.volume.name}, {"path", mount.path}});
     }
     metadata[kOwnerKey] = order.owner;
     metadata[kNameKey] = order.name;
@@ -290,7 +316,7 @@ BackendFactory E2bBackendFactory() {
        .domains = {domain},
        .tier = IsolationTier::kMicroVm,
        .capabilities = {Capability::kNetworkIsolation, Capability::kMultipleUsers,
-                        Capability::kPause, Capability::kSnapshots},
+                        Capability::kPause, Capability::kSnapshots, Capability::kVolumes},
        .native_options = {"cpu_count", "memory_mb", "metadata", "template"},
        .has_firewall = true,
        .bulk_transfer = true,

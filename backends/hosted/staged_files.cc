@@ -16,6 +16,11 @@ namespace {
 // Each holds a part in the daemon's memory. More go through the channel.
 constexpr int kMaxStagingCalls = 4;
 
+std::string NewPartPath(const Traits& traits) {
+  return absl::StrCat(traits.staging_folder.empty() ? kGuestFolder : traits.staging_folder.c_str(),
+                      "/part-", RandomHex(16));
+}
+
 // As Exchange, with the items in parts where that pays.
 class StagingCall {
  public:
@@ -117,7 +122,7 @@ class StagingCall {
 
   Site& site_;
   GuestLink& link_;
-  const std::string path_ = absl::StrCat(kGuestFolder, "/part-", RandomHex(16));
+  const std::string path_ = NewPartPath(site_.config.traits);
   std::shared_ptr<Multiplexer> multiplexer_;
   std::unique_ptr<CallStream> stream_;
   bool upload_has_failed_ = false;

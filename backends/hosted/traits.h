@@ -40,7 +40,11 @@ struct Traits {
   std::chrono::seconds max_lifetime = std::chrono::hours(1);
   bool can_list = true;        // Otherwise the daemon keeps its own list.
   bool has_firewall = false;   // It has Machine::SetFirewall.
-  bool bulk_transfer = false;  // It has Machine::Download, and both transfers take any path.
+  bool bulk_transfer = false;  // It has Machine::Download.
+  // Where both transfers put their parts, if they cannot reach the guest's own folder.
+  std::string staging_folder;
+  // Its firewall passes only TLS on port 443, so programs that can are left to use the proxy.
+  bool firewall_is_tls_only = false;
 
   // Pipes carry only lines of printable ASCII, both ways. Line ends may be added, dropped or
   // changed, and a loss or a repeat is noticed. Otherwise they are exact, or a terminal that

@@ -27,6 +27,16 @@ uint32_t Saturated(double number) { return static_cast<uint32_t>(std::min(number
 
 }  // namespace
 
+wire::OutboundPolicy BlockedBut(const std::vector<std::string>& hosts) {
+  wire::OutboundPolicy policy;
+  policy.mutable_tls_decryption();
+  if (!hosts.empty()) {
+    policy.add_routes()->mutable_tls()->mutable_domains()->Assign(hosts.begin(), hosts.end());
+  }
+  policy.add_routes()->mutable_any()->mutable_redirect()->mutable_block();
+  return policy;
+}
+
 absl::StatusOr<wire::Sandbox> Define(const hosted::Order& order, const Options& options) {
   ASSIGN_OR_RETURN(const std::string region, NativeText(order, "region", options.region));
   ASSIGN_OR_RETURN(const std::string cloud, NativeText(order, "cloud", ""));
@@ -41,9 +51,9 @@ absl::StatusOr<wire::Sandbox> Define(const hosted::Order& order, const Options& 
   if (!region.empty()) sandbox.mutable_scheduler_placement()->add_regions(region);
   sandbox.set_timeout_secs(Saturated(static_cast<double>(order.lifetime.count())));
   sandbox.set_idle_timeout_secs(kIdleSeconds);
-  sandbox.mutable_network_access()->set_network_access_type(
-      order.open_network ? wire::Sandbox::NetworkAccess::OPEN
-                         : wire::Sandbox::NetworkAccess::BLOCKED);
+  // The policy blocks it. The other way to do so would rule out any later policy.
+  sandbox.mutable_network_access()->set_network_access_type(wire::Sandbox::NetworkAccess::OPEN);
+  *sandbox.mutable_outbound_policy() = BlockedBut({});
 
   wire::Sandbox::Resources& resources = *sandbox.mutable_resources();
   resources.set_milli_cpu(Saturated(std::ceil(order.resources.cpus * 1000)));

@@ -2,6 +2,7 @@
 #define BACKENDS_MODAL_DEFINITION_H_
 
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "backends/hosted/provider.h"
@@ -21,6 +22,9 @@ struct Options {
 
 // The sandbox that `order` asks for, without its image. Makes no call.
 absl::StatusOr<wire::Sandbox> Define(const hosted::Order& order, const Options& options);
+
+// Lets TLS on port 443 through to these names, and nothing else.
+wire::OutboundPolicy BlockedBut(const std::vector<std::string>& hosts);
 
 }  // namespace sandboxd::modal
 

@@ -6,7 +6,9 @@
 #include "absl/strings/str_cat.h"
 #include "backends/hosted/api.h"
 #include "backends/hosted/errors.h"
+#include "backends/modal/definition.h"
 #include "base/async/event_loop.h"
+#include "base/async/task_group.h"
 #include "base/status_macros.h"
 #include "daemon/core/error.h"
 
@@ -30,6 +32,17 @@ std::string WhyItEnded(const wire::GenericResult& result) {
     default:
       return result.exception().empty() ? "its first process exited" : result.exception();
   }
+}
+
+Task<absl::StatusOr<std::string>> ReadWhole(Command& command) {
+  constexpr size_t kMaxBytes = size_t{8} << 20U;
+  std::string bytes;
+  while (bytes.size() <= kMaxBytes) {
+    CO_ASSIGN_OR_RETURN(const std::optional<std::string> more, co_await command.Read());
+    if (!more) co_return bytes;
+    bytes += *more;
+  }
+  co_return Error(Reason::kBackendFailed, "the file is too large for one download");
 }
 
 }  // namespace
@@ -75,6 +88,25 @@ Task<absl::StatusOr<std::unique_ptr<hosted::Pipe>>> ModalMachine::Run(std::strin
   router_stale_at_ = {};
   const std::vector<std::string> argv = {"/bin/sh", "-c", std::move(script)};
   co_return co_await Command::Start(std::move(router), argv, std::chrono::seconds(0));
+}
+
+Task<absl::StatusOr<std::string>> ModalMachine::Download(std::string path) {
+  CO_ASSIGN_OR_RETURN(Router router, co_await Reach());
+  const std::vector<std::string> argv = {"cat", std::move(path)};
+  const auto limit = std::chrono::ceil<std::chrono::seconds>(control_.config().timeout);
+  CO_ASSIGN_OR_RETURN(const auto command, co_await Command::Start(std::move(router), argv, limit));
+  auto bytes = co_await WithTimeout(limit, ReadWhole(*command));
+  if (!bytes) co_return Error(Reason::kBackendUnavailable, "Modal did not send the file in time");
+  co_return *std::move(bytes);
+}
+
+Task<absl::Status> ModalMachine::SetFirewall(std::vector<std::string> hosts) {
+  wire::SandboxSetOutboundPolicyRequest request;
+  request.set_sandbox_id(id_);
+  *request.mutable_outbound_policy() = BlockedBut(hosts);
+  wire::Empty reply;
+  const std::string method = MethodFor(id_, "SandboxSetOutboundPolicy");
+  co_return co_await control_.Call(method, request, reply);
 }
 
 Task<absl::StatusOr<std::string>> ModalMachine::Snapshot(std::string /*name*/) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "backends/hosted/provider.h"
 #include "backends/modal/command.h"
@@ -26,6 +27,8 @@ class ModalMachine final : public hosted::Machine {
   Task<absl::StatusOr<hosted::Inspection>> Inspect() override;
   Task<absl::Status> Upload(std::string path, std::string_view bytes) override;
   Task<absl::StatusOr<std::unique_ptr<hosted::Pipe>>> Run(std::string script) override;
+  Task<absl::StatusOr<std::string>> Download(std::string path) override;
+  Task<absl::Status> SetFirewall(std::vector<std::string> hosts) override;
   Task<absl::StatusOr<std::string>> Snapshot(std::string name) override;
 
   // Its result, for which Modal waits up to `patience`. The status is unspecified while it runs.

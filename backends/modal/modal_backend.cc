@@ -255,7 +255,10 @@ BackendFactory ModalBackendFactory() {
        .capabilities = {kNetworkIsolation, kMultipleUsers, kCpuLimit, kMemoryLimit, kGpus, kImages,
                         kSnapshots, kVolumes},
        .native_options = {"cloud", "gpu", "region"},
-       .expiry = hosted::Expiry::kFixed},
+       .expiry = hosted::Expiry::kFixed,
+       .has_firewall = true,
+       .bulk_transfer = true,
+       .firewall_is_tls_only = true},
       modal::Configure);
 }
 

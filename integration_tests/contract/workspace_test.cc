@@ -235,13 +235,22 @@ TEST_P(ExecContract, AVolumeOutlivesItsSandboxesAndIsNoPartOfASnapshot) {
   const TestSandbox writer = Create(mount("path: '/workspace/a/b'"));
   writer.Output("echo kept >a/b/f; touch own");
   if (local()) writer.Output("test -w a");
-  const TestSandbox reader = Create(mount("path: '/data/in' read_only: true"));
+  const absl::StatusOr<v1::Sandbox> read_only =
+      TryCreate(mount("path: '/data/in' read_only: true"));
+  if (!read_only.ok()) {  // A provider may lack that, and must then say so.
+    EXPECT_FALSE(local());
+    EXPECT_THAT(read_only, FailsWith("CAPABILITY_MISSING", "read-only"));
+  }
+  const TestSandbox reader =
+      read_only.ok() ? TestSandbox(client(), read_only->id()) : Create(mount("path: '/data/in'"));
   if (Has(v1::CAPABILITY_SNAPSHOTS)) {
     EXPECT_EQ(ForkOf(writer).Output("find . -type f"), "./own\n");
   }
   writer.Delete();
   EXPECT_EQ(reader.Output("cat /data/in/f"), "kept\n");
-  EXPECT_THAT(reader.Run("touch /data/in/g").stderr(), HasSubstr("Read-only"));
+  if (read_only.ok()) {
+    EXPECT_THAT(reader.Run("touch /data/in/g").stderr(), HasSubstr("Read-only"));
+  }
   EXPECT_THAT(client().Call<rpc::DeleteVolume>(name), FailsWith("VOLUME_IN_USE"));
   reader.Delete();
   EXPECT_TRUE(Must(client().Call<rpc::DeleteVolume>(name)).existed());
