@@ -77,6 +77,10 @@ enum class Action : uint8_t {
   kPutSecret,
   kListSecrets,
   kRemoveSecret,
+  kReload,
+  kDrain,
+  kUndrain,
+  kBackUp,
 };
 
 // One --allow, --ask or --deny.
@@ -171,6 +175,13 @@ struct AuditArguments {
   std::optional<absl::Time> since;
 };
 
+struct OperationsArguments {
+  bool no_wait = false;
+  bool status_only = false;
+  bool with_secrets = false;
+  bool allow_partial = false;
+};
+
 // A parsed command line. Each action reads the fields of its own flags.
 struct Arguments {
   Action action = Action::kNone;
@@ -248,6 +259,8 @@ struct Arguments {
   SecretArguments secret;
 
   AuditArguments audit;
+
+  OperationsArguments operations;  // With `timeout` or `destination`.
 };
 
 }  // namespace sandboxd::cli

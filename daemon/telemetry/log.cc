@@ -105,6 +105,10 @@ void StartLogging(LogLevel level, LogFormat format) {
   logger->lines->set_error_handler([](const std::string& /*error*/) {});
 }
 
+void SetLogLevel(LogLevel level) {
+  if (logger != nullptr) logger->lines->set_level(ToSpdlog(level));
+}
+
 void FlushLog() {
   if (logger == nullptr) return;
   logger->lines->flush();

@@ -22,6 +22,8 @@ struct LogField {
 // Call once, before other threads start. Until then nothing is logged.
 void StartLogging(LogLevel level, LogFormat format);
 
+void SetLogLevel(LogLevel level);
+
 // Waits, for a second at most, until the lines so far have been written.
 void FlushLog();
 
