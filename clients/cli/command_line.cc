@@ -1,6 +1,7 @@
 #include "clients/cli/command_line.h"
 
 #include <algorithm>
+#include <memory>
 #include <string_view>
 #include <utility>
 
@@ -8,6 +9,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "clients/cli/admin_flags.h"
+#include "clients/cli/completion/scripts.h"
 #include "clients/cli/flag_values.h"
 #include "clients/cli/parser.h"
 #include "clients/cli/port_flags.h"
@@ -68,7 +70,7 @@ std::string ExplainStray(const Arguments& arguments, std::string_view word) {
 // What is wrong with flags that are each well-formed, if anything.
 std::string FindConflict(const Arguments& arguments) {
   const bool runs = Runs(arguments);
-  if (arguments.action == Action::kNone) return "name a command";
+  if (arguments.action == Action::kNone && arguments.help.empty()) return "name a command";
   if (runs && arguments.argv.empty()) return absl::StrCat("there is nothing to run; ", kHint);
   if (arguments.action == Action::kCode) {
     const size_t room = arguments.code.source == "-" ? 1 : 0;
@@ -93,6 +95,28 @@ void DefineGlobalFlags(Flags flags, Arguments& to) {
   flags.Switch("--json", to.json, "Print JSON");
 }
 
+// Each shell is a command, so that it is completed too.
+void DefineCompletionCommand(Flags flags, Arguments& to) {
+  Flags shells = flags.Command(Action::kNone, "completion", "Print a shell's completion script");
+  for (const auto& [shell, script] : CompletionScripts()) {
+    shells.Text(std::string(shell), absl::StrCat("For ", shell), script, to.help);
+  }
+}
+
+// It stores what it parses in `arguments`.
+std::unique_ptr<Parser> MakeParser(Arguments& arguments) {
+  auto parser = std::make_unique<Parser>(
+      "sandboxctl", kVersion, "Runs untrusted code in sandboxes, through sandboxd.",
+      "Every command takes the flags for connecting, and every query takes --json.");
+  DefineGlobalFlags(parser->flags(arguments.action), arguments);
+  DefineSandboxCommands(parser->flags(arguments.action), arguments);
+  DefinePortCommands(parser->flags(arguments.action), arguments);
+  DefineStorageCommands(parser->flags(arguments.action), arguments);
+  DefineAdminCommands(parser->flags(arguments.action), arguments);
+  DefineCompletionCommand(parser->flags(arguments.action), arguments);
+  return parser;
+}
+
 }  // namespace
 
 absl::StatusOr<Arguments> ParseCommandLine(std::vector<std::string> words) {
@@ -103,21 +127,19 @@ absl::StatusOr<Arguments> ParseCommandLine(std::vector<std::string> words) {
     words.erase(dashes, words.end());
   }
 
-  Parser parser("sandboxctl", kVersion, "Runs untrusted code in sandboxes, through sandboxd.",
-                "Every command takes the flags for connecting, and every query takes --json.");
-  DefineGlobalFlags(parser.flags(arguments.action), arguments);
-  DefineSandboxCommands(parser.flags(arguments.action), arguments);
-  DefinePortCommands(parser.flags(arguments.action), arguments);
-  DefineStorageCommands(parser.flags(arguments.action), arguments);
-  DefineAdminCommands(parser.flags(arguments.action), arguments);
-
-  const Parser::Result result = parser.Parse(std::move(words));
+  const std::unique_ptr<Parser> parser = MakeParser(arguments);
+  const Parser::Result result = parser->Parse(std::move(words));
   if (!result.help.empty()) return Arguments{.help = result.help};
   // A stray word explains more than the errors that follow from it.
   std::string problem = result.stray ? ExplainStray(arguments, *result.stray) : result.error;
   if (problem.empty()) problem = FindConflict(arguments);
   if (problem.empty()) return arguments;
   return absl::InvalidArgumentError(absl::StrCat(problem, "\nSee `", result.command, " --help`."));
+}
+
+Choices SuggestWords(const std::vector<std::string>& before, std::string_view begun) {
+  Arguments unused;
+  return MakeParser(unused)->Suggest(before, begun);
 }
 
 }  // namespace sandboxd::cli

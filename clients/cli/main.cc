@@ -2,10 +2,12 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <string>
 
 #include "absl/log/globals.h"
 #include "clients/cli/command_line.h"
 #include "clients/cli/commands.h"
+#include "clients/cli/complete.h"
 #include "clients/cli/io.h"
 
 namespace {
@@ -27,6 +29,10 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);  // gRPC would log into the output.
 
+  if (argc > 1 && argv[1] == sandboxd::cli::kCompleteCommand) {
+    const std::string lines = sandboxd::cli::Complete({argv + 2, argv + argc});
+    return sandboxd::cli::Print(lines).ok() ? 0 : sandboxd::cli::kOwnFailure;
+  }
   const auto arguments = sandboxd::cli::ParseCommandLine({argv + 1, argv + argc});
   if (arguments.ok()) return sandboxd::cli::Perform(*arguments);
   sandboxd::cli::Warn(arguments.status().message());

@@ -7,6 +7,64 @@
 #include "base/text.h"
 
 namespace sandboxd::cli {
+namespace {
+
+// The name of each argument, and the type of each flag, that is a sandbox.
+constexpr std::string_view kSandboxPlaceholder = "ID";
+
+const CLI::Option* FindFlag(const CLI::App* command, const std::string& name) {
+  for (; command != nullptr; command = command->get_parent()) {
+    if (const CLI::Option* flag = command->get_option_no_throw(name)) return flag;
+  }
+  return nullptr;
+}
+
+// The flag that `word` names, or the first of a cluster such as -itu that takes a value.
+struct NamedFlag {
+  const CLI::Option* flag = nullptr;
+  bool awaits_value = false;
+};
+
+NamedFlag ReadFlag(const CLI::App* command, const std::string& word) {
+  const auto takes_value = [](const CLI::Option* flag) {
+    return flag != nullptr && flag->get_items_expected_max() > 0;
+  };
+  if (word.starts_with("--")) {
+    const size_t equals = word.find('=');
+    const CLI::Option* flag = FindFlag(command, word.substr(0, equals));
+    return {flag, takes_value(flag) && equals == std::string::npos};
+  }
+  for (size_t i = 1; i < word.size(); ++i) {
+    const CLI::Option* flag = FindFlag(command, {'-', word[i]});
+    if (takes_value(flag)) return {flag, i + 1 == word.size()};
+  }
+  return {};
+}
+
+bool TakesSandboxAt(const CLI::App& command, size_t position) {
+  for (const CLI::Option* option : command.get_options()) {
+    if (!option->get_positional()) continue;
+    if (position == 0 || option->get_items_expected_max() > 1) {
+      return option->get_name() == kSandboxPlaceholder;
+    }
+    --position;
+  }
+  return false;
+}
+
+std::map<std::string, std::string> LongFlagsOf(const CLI::App* command) {
+  std::map<std::string, std::string> flags;
+  for (; command != nullptr; command = command->get_parent()) {
+    for (const CLI::Option* option : command->get_options()) {
+      for (const std::string& name : option->get_lnames()) {
+        flags.emplace("--" + name, option->get_description());
+      }
+    }
+  }
+  return flags;
+}
+
+}  // namespace
 
 void Flag::Require() { option_->required(); }
 
@@ -27,6 +85,11 @@ Flags Flags::ListCommand(Action action, const std::string& help) {
   const Flags list = Command(action, "ls", help);
   list.app_->alias("list");
   return list;
+}
+
+void Flags::Text(const std::string& name, const std::string& help, std::string_view text,
+                 std::string& field) {
+  Command(Action::kNone, name, help).app_->callback([text, &field] { field = text; });
 }
 
 void Flags::Pairs(const std::string& names, std::map<std::string, std::string>& pairs,
@@ -101,6 +164,40 @@ Parser::Result Parser::Parse(std::vector<std::string> words) {
     absl::StrAppend(&result.command, " ", app->get_name());
   }
   return result;
+}
+
+Choices Parser::Suggest(const std::vector<std::string>& before, std::string_view begun) const {
+  const CLI::App* command = app_.get();
+  Choices choices;
+  NamedFlag last;
+  size_t position = 0;
+  for (const std::string& word : before) {
+    if (word == "--") return {};
+    if (last.awaits_value) {
+      last.awaits_value = false;
+    } else if (word.size() > 1 && word.starts_with('-')) {
+      last = ReadFlag(command, word);
+    } else {
+      const CLI::App* next = position == 0 ? command->get_subcommand_no_throw(word) : nullptr;
+      if (next == nullptr) ++position;
+      if (next != nullptr) command = next;
+      continue;
+    }
+    if (last.flag != nullptr && last.flag == app_->get_option_no_throw(last.flag->get_name())) {
+      choices.global_flags.push_back(word);
+    }
+  }
+  if (last.awaits_value) {
+    choices.takes_sandbox = last.flag->get_type_name() == kSandboxPlaceholder;
+  } else if (begun.starts_with('-')) {
+    choices.words = LongFlagsOf(command);
+  } else {
+    choices.takes_sandbox = TakesSandboxAt(*command, position);
+    for (const CLI::App* next : command->get_subcommands({})) {
+      if (position == 0) choices.words.emplace(next->get_name(), next->get_description());
+    }
+  }
+  return choices;
 }
 
 }  // namespace sandboxd::cli

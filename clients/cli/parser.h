@@ -50,6 +50,10 @@ class Flags {
   // A subcommand that is called both `ls` and `list`.
   Flags ListCommand(Action action, const std::string& help);
 
+  // A subcommand that sets `field` to `text`, which must outlive the parser.
+  void Text(const std::string& name, const std::string& help, std::string_view text,
+            std::string& field);
+
   template <typename Field, typename Parse>
   Flag Add(const std::string& names, const std::string& type, Field& field, Parse parse,
            const std::string& help) {
@@ -93,6 +97,13 @@ class Flags {
   Action* chosen_;
 };
 
+// What can stand at one place of a command line.
+struct Choices {
+  std::map<std::string, std::string> words;  // Commands or flags, each with its help.
+  bool takes_sandbox = false;
+  std::vector<std::string> global_flags;  // Those that came before, with their values.
+};
+
 class Parser {
  public:
   struct Result {
@@ -110,6 +121,9 @@ class Parser {
   Flags flags(Action& chosen) { return {*app_, chosen}; }
 
   Result Parse(std::vector<std::string> words);
+
+  // What can follow the words `before`, in a word that starts as `begun` does.
+  Choices Suggest(const std::vector<std::string>& before, std::string_view begun) const;
 
  private:
   std::unique_ptr<CLI::App> app_;

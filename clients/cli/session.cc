@@ -67,6 +67,12 @@ absl::StatusOr<client::Client> Connect(const Arguments& arguments) {
   return ConnectWith(arguments, {});
 }
 
+absl::StatusOr<client::Client> ConnectBriefly(const Arguments& arguments) {
+  return ConnectWith(arguments, {.retry_time = absl::ZeroDuration(),
+                                 .call_timeout = absl::Seconds(2),
+                                 .connect_time = absl::ZeroDuration()});
+}
+
 absl::StatusOr<client::Sandbox> CreateWithNotices(
     const client::Client& client, const v1::CreateSandboxRequest& request,
     const std::vector<client::UploadSource>& uploads) {

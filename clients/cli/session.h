@@ -15,6 +15,9 @@ namespace sandboxd::cli {
 // To the daemon that is named or running, with the credentials of the flags and the variables.
 absl::StatusOr<client::Client> Connect(const Arguments& arguments);
 
+// As Connect, for a person who waits at a prompt: nothing is retried, or takes over two seconds.
+absl::StatusOr<client::Client> ConnectBriefly(const Arguments& arguments);
+
 // Says on stderr why it waits, if it does.
 absl::StatusOr<client::Sandbox> CreateWithNotices(const client::Client& client,
                                                   const v1::CreateSandboxRequest& request,

@@ -1,5 +1,6 @@
 #include "clients/cpp/client.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <memory>
 
@@ -30,9 +31,9 @@ absl::StatusOr<Endpoint> FindDaemon(const ClientOptions& options) {
 }
 
 // Over TCP, only a call shows why a connection cannot be made.
-absl::Status Greet(Transport& transport) {
+absl::Status Greet(Transport& transport, absl::Duration timeout) {
   v1::GetCallerResponse caller;
-  return transport.Call(v1::GetCallerRequest(), caller, kGreetingTime, {});
+  return transport.Call(v1::GetCallerRequest(), caller, std::min(timeout, kGreetingTime), {});
 }
 
 }  // namespace
@@ -44,7 +45,7 @@ absl::StatusOr<Client> Client::Connect(const ClientOptions& options) {
   if (local) RETURN_IF_ERROR(probe.Retry([&] { return CheckListening(endpoint.socket_path); }));
   ASSIGN_OR_RETURN(const std::shared_ptr<Transport> transport,
                    Transport::For(endpoint, options.credentials));
-  if (!local) RETURN_IF_ERROR(probe.Retry([&] { return Greet(*transport); }));
+  if (!local) RETURN_IF_ERROR(probe.Retry([&] { return Greet(*transport, options.call_timeout); }));
   return Client({transport, options.retry_time, options.call_timeout});
 }
 

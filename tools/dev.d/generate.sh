@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# tools/dev generate [--check] [LANGUAGES]: makes the clients' generated code from the protos.
+# tools/dev generate [--check] [LANGUAGES]: makes the clients' generated code from the protos,
+# and copies the version to their manifests.
 #
 # generate_LANGUAGE DIR writes all of that language's generated files beneath the empty folder DIR,
 # at their paths in the repository. GENERATED_LANGUAGE lists the folders and files that hold them,
@@ -9,6 +10,8 @@
 source "$ROOT/tools/dev.d/clients/suites.sh"
 # shellcheck source=tools/dev.d/clients/python_bindings.sh
 source "$ROOT/tools/dev.d/clients/python_bindings.sh"
+# shellcheck source=tools/dev.d/version.sh
+source "$ROOT/tools/dev.d/version.sh"
 
 # Replaces the generated code of language $1, or with $check fails if that would change it.
 renew_generated() {
@@ -39,14 +42,14 @@ dev_generate() {
     check=true
     shift
   fi
-  [[ $# -gt 0 ]] || set -- python typescript go
+  [[ $# -gt 0 ]] || set -- version python typescript go
   use_client_tools
   tools=$(environment lint) || exit
   PATH=$tools/bin:$PATH
   cd "$ROOT" || exit
   for language; do
-    [[ $language =~ ^(python|typescript|go)$ ]] ||
-      die "usage: tools/dev generate [--check] [python] [typescript] [go]"
+    [[ $language =~ ^(version|python|typescript|go)$ ]] ||
+      die "usage: tools/dev generate [--check] [version] [python] [typescript] [go]"
     renew_generated "$language" || status=1
   done
   return "$status"

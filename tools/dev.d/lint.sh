@@ -71,6 +71,7 @@ lint_actionlint() { actionlint "$@"; }
 # Prints the linters for file $1.
 linters_for() {
   case /$1 in
+    /base/version.h) echo clang_format clang_tidy generated ;;
     *.cc | *.h) echo clang_format clang_tidy ;;
     *.c) echo clang_format ;;
     *.bazel | *.bzl | */WORKSPACE) echo buildifier ;;

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import importlib.metadata
 import os
 import selectors
 import shutil
@@ -40,8 +41,10 @@ class PrivateDaemon:
 
     @classmethod
     def start(cls, *flags: str) -> PrivateDaemon:
-        program = shutil.which("sandboxd") or shutil.which(
-            "sandboxd", path=os.path.dirname(sys.executable)
+        program = (
+            _carried_daemon()
+            or shutil.which("sandboxd")
+            or shutil.which("sandboxd", path=os.path.dirname(sys.executable))
         )
         if not program:
             raise errors.DaemonUnreachableError(
@@ -112,6 +115,15 @@ def shared_address() -> str:
 
 def started_address() -> str | None:
     return _shared.address if _shared and _shared.is_running() else None
+
+
+def _carried_daemon() -> str | None:
+    """The one that came in the same wheel, and so has this client's version."""
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        for file in importlib.metadata.files("sandboxd") or []:
+            if file.parts[-2:] == ("bin", "sandboxd"):
+                return shutil.which(os.path.normpath(str(file.locate())))
+    return None
 
 
 def _delegated_scope() -> list[str]:
