@@ -9,7 +9,7 @@ source "$ROOT/tools/dev.d/clients/suites.sh"
 source "$ROOT/tools/dev.d/engines/common.sh"
 
 readonly PROVIDERS=$ROOT/integration_tests/providers
-readonly PROVIDERS_USAGE='usage: tools/dev test-providers [NAMES] [--built FOLDER] [--filter GTEST_FILTER] [-- PYTEST_FLAGS]
+readonly PROVIDERS_USAGE='usage: tools/dev test-providers [NAMES] [--built FOLDER] [--all | --filter GTEST_FILTER] [-- PYTEST_FLAGS]
        tools/dev test-providers NAME [--built FOLDER] --shell SCRIPT
        tools/dev test-providers [NAMES] [--built FOLDER] --round-trips'
 
@@ -61,23 +61,51 @@ test_provider() {
   echo "$passed $failed $skipped"
 }
 
+# Tests provider $1, and prints all of its output at once.
+test_provider_aside() {
+  local began=$SECONDS counts passed failed skipped
+  counts=$(test_provider "$@" 2>"$scratch/$1.log") || counts='0 1 0'
+  echo "$counts" >"$scratch/$1.counts"
+  read -r passed failed skipped <<<"$counts"
+  echo "$1: $passed passed, $failed failed, $skipped skipped in $((SECONDS - began)) s" >>"$scratch/$1.log"
+  flock "$scratch" cat "$scratch/$1.log"
+}
+
+# Tests the providers in $names side by side. The arguments go to pytest.
+test_providers() {
+  local name passed failed skipped
+  local -a total=(0 0 0)
+  for name in "${names[@]}"; do
+    # The tests also wait, so more run at once than there are cores.
+    while [[ $(jobs -rp | wc -l) -gt $(nproc) ]]; do wait -n || true; done
+    echo 0 1 0 >"$scratch/$name.counts"
+    test_provider_aside "$name" "$@" &
+  done
+  wait
+  for name in "${names[@]}"; do
+    read -r passed failed skipped <"$scratch/$name.counts"
+    total=($((total[0] + passed)) $((total[1] + failed)) $((total[2] + skipped)))
+  done
+  report_test_counts "${total[@]}"
+}
+
 dev_test_providers() {
-  local built='' filter='*' script='' round_trips=false status=0 name passed failed skipped began
-  local -a known names=() total=(0 0 0)
+  local built='' filter='' script='' round_trips=false status=0 name
+  local -a known names=()
   mapfile -t known < <(known_providers)
   while [[ $# -gt 0 && $1 != -- ]]; do
     case $1:${2:+given} in
       --built:given) built=$(realpath -e -- "$2") || die "$PROVIDERS_USAGE" ;;
       --filter:given) filter=$2 ;;
       --shell:given) script=$2 ;;
-      --round-trips:*)
-        round_trips=true
+      --all:* | --round-trips:*)
+        if [[ $1 == --all ]]; then filter='*'; else round_trips=true; fi
         shift
         continue
         ;;
       *)
         [[ " ${known[*]} " == *" $1 "* ]] || die "$PROVIDERS_USAGE"$'\n'"the names are: ${known[*]}"
-        names+=("$1")
+        [[ " ${names[*]} " == *" $1 "* ]] || names+=("$1")
         shift
         continue
         ;;
@@ -105,11 +133,6 @@ dev_test_providers() {
     done
     return "$status"
   fi
-  for name in "${names[@]:-${known[@]}}"; do
-    began=$SECONDS
-    read -r passed failed skipped < <(test_provider "$name" "$@") || passed=0 failed=1 skipped=0
-    echo "$name: $passed passed, $failed failed, $skipped skipped in $((SECONDS - began)) s"
-    total=($((total[0] + passed)) $((total[1] + failed)) $((total[2] + skipped)))
-  done
-  report_test_counts "${total[@]}"
+  [[ ${#names[@]} -gt 0 ]] || names=("${known[@]}")
+  test_providers "$@"
 }

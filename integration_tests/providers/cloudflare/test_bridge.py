@@ -41,6 +41,16 @@ def test_input_leaves_no_files_and_outlasts_an_emptied_workspace(create):
         assert [name.partition(".")[2] for name in names] == ["in", "out"]
 
 
+def test_a_large_file_uses_the_bridges_own_transfer(stand_in, create):
+    noise = random.Random(2).randbytes(5 << 20)
+    with create() as box:
+        start = len(stand_in.record)
+        box.files.write("noise", noise)
+        assert box.files.read("noise", max_bytes=None) == noise
+        assert stand_in.record[start:].count("GET /v1/sandbox/{id}/file/{path}") == 1
+        assert not box.run(shell="ls /workspace/.sandboxd/part-*").ok
+
+
 def test_blocks_network_is_not_believed(stand_in, new_daemon):
     with new_daemon("blocks_network = true") as daemon, daemon.client() as client:
         with pytest.raises(SandboxdError, match="leaves the network open"):

@@ -14,7 +14,7 @@ PROVIDER = Provider(
         "E2B_API_URL": server.url,
         "E2B_SANDBOX_URL": server.url,
     },
-    required="NETWORK_ISOLATION EGRESS PORTS MULTIPLE_USERS PAUSE SNAPSHOTS",
+    required="NETWORK_ISOLATION EGRESS PORTS MULTIPLE_USERS PAUSE SNAPSHOTS VOLUMES",
     create_route="POST /v2/sandboxes",
     list_route="GET /v2/sandboxes",
 )

@@ -89,6 +89,17 @@ def check_snapshots_and_lists(box):
     assert not Sandbox.delete_snapshot(snapshot.snapshot_id)
 
 
+def check_volumes():
+    volume = e2b.Volume.create("data")
+    assert [each.name for each in e2b.Volume.list()] == ["data"]
+    writer, reader = (Sandbox.create(volume_mounts={path: volume}) for path in ("/a", "/b"))
+    writer.files.write("/a/f", BYTES)
+    assert reader.files.read("/b/f", format="bytes") == BYTES
+    assert writer.kill() and reader.kill()
+    assert e2b.Volume.destroy(volume.volume_id)
+    assert not e2b.Volume.destroy(volume.volume_id)
+
+
 def main():
     with pytest.raises(e2b.AuthenticationException):
         Sandbox.create(api_key="e2b_" + "0" * 40)
@@ -99,6 +110,7 @@ def main():
     check_network(box)
     check_lifetime(box)
     check_snapshots_and_lists(box)
+    check_volumes()
     assert box.kill()
     assert not box.kill()
     with pytest.raises(e2b.SandboxNotFoundException):

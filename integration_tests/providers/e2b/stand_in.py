@@ -1,11 +1,14 @@
 """E2B's control plane, after its Python SDK and the server in e2b-dev/infra.
 
-It ignores `Idempotency-Key`, as that server does. Its snapshots hold only the disk.
+It ignores `Idempotency-Key`, as that server does. Its snapshots hold only the disk, and
+its templates have no Jupyter server.
 """
 
 import ipaddress
+import re
 import secrets
 import time
+import uuid
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,9 +26,10 @@ from .envd import Envd, cut_streams
 MAX_LIFETIME = 3600  # On the smallest plan.
 EVERYTHING = "0.0.0.0/0"
 TEAM = "team"
+TEMPLATES = ("base", "code-interpreter-v1")
 CREATE_FIELDS = {
     *("templateID", "timeout", "cpuCount", "memoryMB", "autoPause", "autoPauseMemory"),
-    *("allow_internet_access", "network", "metadata", "envVars"),
+    *("allow_internet_access", "network", "metadata", "envVars", "volumeMounts"),
 }
 
 
@@ -96,6 +100,8 @@ class E2b(HttpStandIn):
     def __init__(self, delay: float | None = None) -> None:
         super().__init__(delay)
         self.snapshots: dict[str, Path] = {}
+        self.volumes: dict[str, tuple[str, Path]] = {}
+        """By name, the id and the folder."""
         self._envd = Envd(self)
         self._envd_paths = {route.path for route in self._envd.routes()}
 
@@ -112,6 +118,9 @@ class E2b(HttpStandIn):
             web.post("/sandboxes/{id}/snapshots", self.post_snapshot),
             web.get("/snapshots", self.list_snapshots),
             web.delete("/templates/{id}", self.delete_template),
+            web.post("/volumes", self.post_volume),
+            web.get("/volumes", self.list_volumes),
+            web.delete("/volumes/{id}", self.delete_volume),
             *self._envd.routes(),
         ]
 
@@ -126,7 +135,7 @@ class E2b(HttpStandIn):
         return web.json_response(body, status=refusal.status)
 
     def leftovers(self) -> list[str]:
-        return [*self.sandboxes, *self.snapshots]
+        return [*self.sandboxes, *self.snapshots, *self.volumes]
 
     async def delete(self, sandbox: Sandbox) -> None:
         cut_streams(sandbox)
@@ -136,7 +145,7 @@ class E2b(HttpStandIn):
         body = await request.json()
         assert set(body) <= CREATE_FIELDS and not body.get("autoPause"), f"not modelled: {body}"
         template, timeout = template_name(body["templateID"]), timeout_of(body)
-        if template != "base" and template not in self.snapshots:
+        if template not in TEMPLATES and template not in self.snapshots:
             raise Refusal(404, f"template '{template}' not found")
         spec = Spec(
             network_of(body.get("network", {}), body.get("allow_internet_access", True)),
@@ -144,6 +153,7 @@ class E2b(HttpStandIn):
             cpus=body.get("cpuCount"),
             memory_bytes=body.get("memoryMB", 0) << 20,
             snapshot=self.snapshots.get(template),
+            volumes=[self._mount(each) for each in body.get("volumeMounts", [])],
         )
         sandbox = await self.create(
             f"i{secrets.token_hex(10)}",
@@ -231,6 +241,33 @@ class E2b(HttpStandIn):
             raise Refusal(400, f"cannot delete template '{name}' because sandboxes are using it")
         del self.snapshots[name]
         return web.Response(status=204)
+
+    async def post_volume(self, request: web.Request) -> web.Response:
+        name = (await request.json())["name"]
+        if not re.fullmatch(r"[a-zA-Z0-9_-]+", name):
+            raise Refusal(400, "Invalid volume name")
+        if name in self.volumes:
+            raise Refusal(400, f"Volume with name '{name}' already exists")
+        self.volumes[name] = str(uuid.uuid4()), self.new_folder()
+        made = {"volumeID": self.volumes[name][0], "name": name, "token": secrets.token_hex(16)}
+        return web.json_response(made, status=201)
+
+    async def list_volumes(self, _request: web.Request) -> web.Response:
+        return web.json_response(
+            [{"volumeID": volume_id, "name": name} for name, (volume_id, _) in self.volumes.items()]
+        )
+
+    async def delete_volume(self, request: web.Request) -> web.Response:
+        for name, (volume_id, _) in self.volumes.items():
+            if volume_id == request.match_info["id"]:
+                del self.volumes[name]
+                return web.Response(status=204)
+        raise Refusal(404, "Volume not found")
+
+    def _mount(self, mount: dict[str, str]) -> tuple[Path, str, bool]:
+        if mount["name"] not in self.volumes:
+            raise Refusal(400, f"volume '{mount['name']}' not found")
+        return self.volumes[mount["name"]][1], mount["path"], False
 
     def _find(self, request: web.Request) -> Sandbox:
         if sandbox := self.sandboxes.get(request.match_info["id"]):

@@ -118,6 +118,44 @@ def test_large_files_use_the_providers_transfer_while_that_works(stand_in, creat
         assert left == b"640 1000\nguest\ntrust\n"
 
 
+def test_a_tree_of_small_files_uses_the_providers_transfer(stand_in, create, tmp_path):
+    (tmp_path / "up").mkdir()
+    for number in range(300):
+        (tmp_path / f"up/{number}").write_bytes(bytes(10_000))
+    with create() as box:
+        start = len(stand_in.record)
+        box.files.upload(tmp_path / "up", "tree")
+        box.files.download("tree", tmp_path / "down")
+        routes = stand_in.record[start:]
+    assert routes.count(UPLOAD) == routes.count(DOWNLOAD) == 1
+    assert [each.stat().st_size for each in (tmp_path / "down").iterdir()] == [10_000] * 300
+
+
+def test_code_contexts_run_in_the_code_interpreter_template(stand_in):
+    with (
+        with_table(stand_in, 'template = "code-interpreter-v1"') as daemon,
+        daemon.client() as client,
+        client.create() as box,
+    ):
+        assert only(stand_in).info["template"] == "code-interpreter-v1"
+        other = box.code.create_context().id
+        box.code.run("x = 6")
+        box.code.run("x = 1", context=other)
+        box.pause()
+        box.resume()
+        assert box.code.run("x * 7").value == "42"
+        assert box.code.run("x * 7", context=other).value == "7"
+        assert box.code.run("await Promise.resolve(42)", language="javascript").value == "42"
+
+
+def test_a_volume_whose_reply_is_lost_is_removed(stand_in, client):
+    injection = stand_in.inject(Fault.LOST, "POST /volumes")
+    with pytest.raises(SandboxdError):
+        client.volumes.create("lost")
+    assert injection.struck == 1
+    eventually(lambda: not stand_in.leftovers())
+
+
 @pytest.mark.parametrize("fault", [Fault.LOST, Fault.FAILED_AFTERWARDS])
 def test_a_command_whose_request_is_in_doubt_runs_once(stand_in, create, fault):
     with create() as box:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-import modal
 import modal.experimental
+
+import modal
 
 ALL_BYTES = bytes(range(256))
 FETCH = "curl --silent one.example.test"
@@ -36,6 +37,17 @@ def check_snapshot(sandbox: modal.Sandbox) -> None:
     modal.experimental.image_delete(snapshot.object_id)
 
 
+def check_policy(**options: Any) -> None:
+    rest = modal.OutboundRoute.any().block()
+    sandbox = create(outbound_policy=modal.OutboundPolicy(routes=[rest]), **options)
+    everything = f"{FETCH} one.example.test:443 two.example.test:443"
+    assert output(sandbox, everything) == ""
+    one = modal.OutboundRoute.tls(domains=["one.example.test"])
+    sandbox.set_outbound_policy(modal.OutboundPolicy(routes=[one, rest]))
+    assert output(sandbox, everything) == "hello from one.example.test"
+    sandbox.terminate()
+
+
 def check_volume() -> None:
     volume = modal.Volume.from_name("shared", create_if_missing=True)
     writer, reader = create(volumes={"/v": volume}), create(volumes={"/v": volume})
@@ -53,6 +65,8 @@ def main() -> None:
     check_commands_and_files(first)
     assert output(modal.Sandbox.from_id(first.object_id), FETCH) == "hello from one.example.test"
     check_snapshot(first)
+    check_policy()
+    check_policy(gpu="t4")
     check_volume()
     assert output(create(gpu="t4"), "ls /dev/nvidia*") == "/dev/nvidia0\n"
 

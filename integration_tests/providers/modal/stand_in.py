@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from grpclib import GRPCError, Status
-from modal_proto import api_pb2 as api
-from modal_proto import task_command_router_pb2
-
 from integration_tests.providers.shared.box import Spec
 from integration_tests.providers.shared.network import BLOCKED, OPEN, Network
 from integration_tests.providers.shared.stand_in import Sandbox, StandIn
+from modal_proto import api_pb2 as api
+from modal_proto import task_command_router_pb2
 
 from .grpc_server import Call, GrpcServer
 from .router import Fields, Router
@@ -28,10 +27,24 @@ LONGEST_TIMEOUT = 24 * 3600
 NEED_A_SESSION = ("SandboxListPage", "SandboxGetCommandRouterAccess")
 
 
-def _network(access: Any) -> Network:
-    if access.network_access_type == api.NetworkAccess.ALLOWLIST:
-        return Network(default=False, allow=[*access.allowed_cidrs, *access.allowed_domains])
-    return BLOCKED if access.network_access_type == api.NetworkAccess.BLOCKED else OPEN
+def _routed(policy: Any) -> Network:
+    """Takes all on port 443 for TLS, and its name for that of the address."""
+    *routes, last = policy.routes or [None]
+    if last is None or not last.HasField("any"):
+        raise GRPCError(Status.INVALID_ARGUMENT, "a policy must end with a route for any traffic")
+    assert all(route.HasField("tls") for route in routes), f"not modelled: {policy}"
+    if not all(route.tls.domains for route in routes):
+        raise GRPCError(Status.INVALID_ARGUMENT, "a TLS route must have a domain")
+    domains = [domain for route in routes for domain in route.tls.domains]
+    return Network(not last.any.redirect.HasField("block"), domains, allowed_ports=[443])
+
+
+def _network(definition: Any) -> Network:
+    kind = definition.network_access.network_access_type
+    assert kind != api.NetworkAccess.ALLOWLIST, "not modelled: the older allowlists"
+    if kind == api.NetworkAccess.BLOCKED:
+        return BLOCKED
+    return _routed(definition.outbound_policy) if definition.HasField("outbound_policy") else OPEN
 
 
 def _check_definition(definition: Any, *, is_v2: bool) -> None:
@@ -75,12 +88,15 @@ class Modal(StandIn):
             control[f"SandboxCreate{suffix}"] = self._create
             control[f"SandboxGetTaskId{suffix}"] = self._get_task
             control[f"SandboxWait{suffix}"] = self._wait
+            control[f"SandboxSetOutboundPolicy{suffix}"] = self._set_policy
             control[f"SandboxTerminate{suffix}"] = self._terminate
         service = api.DESCRIPTOR.services_by_name["ModalClient"]
         self.url = await GrpcServer(self, service, control, self._check_account).start(self._tls)
         service = task_command_router_pb2.DESCRIPTOR.services_by_name["TaskCommandRouter"]
         methods = {**self.router.methods, **self.storage.router_methods}
-        self.router_url = await GrpcServer(self, service, methods, self._check_task).start(self._tls)
+        self.router_url = await GrpcServer(self, service, methods, self._check_task).start(
+            self._tls
+        )
 
     def leftovers(self) -> list[str]:
         return [*super().leftovers(), *self.storage.snapshots, *self.storage.volumes]
@@ -143,7 +159,7 @@ class Modal(StandIn):
         if request.app_id not in self._apps.values():
             raise GRPCError(Status.NOT_FOUND, "there is no such app")
         spec = Spec(
-            network=_network(definition.network_access),
+            network=_network(definition),
             user="root",
             home="/root",
             cpus=definition.resources.milli_cpu_max / 1000 or None,
@@ -199,11 +215,20 @@ class Modal(StandIn):
             await asyncio.wait_for(info["ended"].wait(), request.timeout)
         return {"result": {"status": info["status"]}, "metadata": {"app_id": info["app_id"]}}
 
+    async def _set_policy(self, request: Any, call: Call) -> Fields:
+        sandbox = self._sandbox(request.sandbox_id, is_v2=call.method.endswith("V2"))
+        if sandbox.info["status"] or sandbox.box.spec.network is BLOCKED:
+            raise GRPCError(Status.FAILED_PRECONDITION, "it has finished, or has no network")
+        sandbox.box.spec.network = _routed(request.outbound_policy)
+        return {}
+
     async def _terminate(self, request: Any, call: Call) -> Fields:
         sandbox = self._sandbox(request.sandbox_id, is_v2=call.method.endswith("V2"))
         if not sandbox.info.get("is_ending") and sandbox.id in self.sandboxes:
             sandbox.info["is_ending"] = True
-            ending = self.background(self._end(sandbox, api.GenericResult.GENERIC_STATUS_TERMINATED))
+            ending = self.background(
+                self._end(sandbox, api.GenericResult.GENERIC_STATUS_TERMINATED)
+            )
             # Modal never waits. This does unless there is a commit, so that tests can count.
             if not sandbox.box.spec.volumes:
                 await ending

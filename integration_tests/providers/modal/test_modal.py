@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
+import random
 import ssl
 import subprocess
 
 import pytest
+from integration_tests.providers.shared.faults import Fault
+from integration_tests.providers.shared.network import SITES
 from real_daemon import Daemon, eventually
 from sandboxd import SandboxdError, v1
 
-from integration_tests.providers.shared.faults import Fault
-
+ONE = next(iter(SITES))
 NATIVE = "[tenants.default]\nallow_native = true"
 ON_ONE_CALL = [Fault.THROTTLED, Fault.FAILED_AFTERWARDS, Fault.MALFORMED, Fault.LOST]
 
@@ -53,7 +55,10 @@ def test_it_verifies_tls_and_goes_through_the_proxy(provider, tmp_path):
     tls.set_alpn_protocols(["h2"])
     with provider.stand_in(tls=tls) as stand_in:
         trusting = f"ca_file = '{certificate}'\n"
-        for lines, named in (("", "verif"), (trusting + "proxy = 'socks5://127.0.0.1:1'", "http://")):
+        for lines, named in (
+            ("", "verif"),
+            (trusting + "proxy = 'socks5://127.0.0.1:1'", "http://"),
+        ):
             with Daemon(provider.table(stand_in) + lines) as daemon, daemon.client() as client:
                 eventually(lambda named=named: named in str(backend(client)).lower())
                 assert not backend(client).available
@@ -61,7 +66,10 @@ def test_it_verifies_tls_and_goes_through_the_proxy(provider, tmp_path):
 
         targets = []
         proxy = f"proxy = 'http://127.0.0.1:{stand_in.run(start_proxy(stand_in, targets))}'"
-        with Daemon(provider.table(stand_in) + trusting + proxy) as daemon, daemon.client() as client:
+        with (
+            Daemon(provider.table(stand_in) + trusting + proxy) as daemon,
+            daemon.client() as client,
+        ):
             eventually(lambda: backend(client).available)
             assert client.create(backend="modal").run(["true"]).ok
         assert {f"https://{each}" for each in targets} == {stand_in.url, stand_in.router_url}
@@ -80,6 +88,30 @@ def test_a_sandbox_with_gpus_is_of_the_older_kind_also_after_a_restart(stand_in,
         with daemon.client() as client:
             listed = client.get(box_id).run(shell="echo /dev/nvidia*").stdout
         assert listed == b"/dev/nvidia0 /dev/nvidia1\n"
+
+
+@pytest.mark.parametrize("gpus", [0, 1])
+def test_plain_rules_open_port_443_and_leave_programs_the_proxy(stand_in, create, gpus):
+    def reached():
+        urls = [f"{site}:{port}" for site in SITES for port in (80, 443)]
+        return box.run(["curl", "--silent", "--noproxy", "*", *urls]).stdout_text
+
+    with create(allow=[ONE], gpus=gpus) as box:
+        assert box.info.direct_hosts == [ONE]
+        assert box.info.network_enforcement == v1.NETWORK_ENFORCEMENT_PROXY_AND_FIREWALL
+        assert reached() == f"hello from {ONE}"
+        assert ONE not in box.run(shell="echo $NO_PROXY").stdout_text
+        box.set_network()
+        assert reached() == ""
+
+
+def test_a_large_file_travels_beside_the_channel(stand_in, create):
+    noise = random.Random(2).randbytes(5 << 20)
+    with create() as box:
+        start = len(stand_in.record)
+        box.files.write("noise", noise)
+        assert box.files.read("noise", max_bytes=None) == noise
+        assert stand_in.record[start:].count("TaskExecStart") == 2
 
 
 def test_bad_native_options_are_refused_by_name(new_daemon):

@@ -61,7 +61,7 @@ def test_every_method_field_and_enum_value_is_modals(tmp_path):
     [
         ("uint32 memory_mb_max = 5", "uint32 memory_mb_max = 6", "Resources.memory_mb_max"),
         ("float retry_after_secs", "double retry_after_secs", "retry_after_secs"),
-        ("BLOCKED = 2", "BLOCKED = 3", "BLOCKED"),
+        ("OPEN = 1", "OPEN = 3", "OPEN"),
     ],
 )
 def test_a_mistake_is_found(tmp_path, right, wrong, named):

@@ -204,6 +204,9 @@ class Box:
     def host_pids(self) -> list[int]:
         return self._cgroup.pids() if self._cgroup else []
 
+    def _permits(self, name: str, port: int) -> bool:
+        return self.spec.network.permits(name, port)
+
     def _set_frozen(self, frozen: bool) -> None:
         self.frozen = frozen and self._cgroup is not None
         if self._cgroup:
@@ -259,8 +262,7 @@ class Box:
             await _host("nsenter", f"--net={namespace}", "ip", "-batch", "-", stdin=commands)
         os.close(outside)
         self._sites = [
-            await serve_site(socket.socket(fileno=each), lambda n: self.spec.network.permits(n))
-            for each in listeners
+            await serve_site(socket.socket(fileno=each), self._permits) for each in listeners
         ]
         box_init.send(link, {}, [])
         await asyncio.to_thread(box_init.receive, link)

@@ -41,9 +41,11 @@ class Network:
     default: bool
     allow: Sequence[str] = ()
     deny: Sequence[str] = ()
+    allowed_ports: Sequence[int] = SITE_PORTS
+    """Those on which `allow` counts."""
 
-    def permits(self, name: str) -> bool:
-        if any(_matches(rule, name) for rule in self.allow):
+    def permits(self, name: str, port: int = 80) -> bool:
+        if port in self.allowed_ports and any(_matches(rule, name) for rule in self.allow):
             return True
         return self.default and not any(_matches(rule, name) for rule in self.deny)
 
@@ -52,13 +54,16 @@ OPEN = Network(default=True)
 BLOCKED = Network(default=False)
 
 
-async def serve_site(listener: socket.socket, permits: Callable[[str], bool]) -> asyncio.Server:
+async def serve_site(
+    listener: socket.socket, permits: Callable[[str, int], bool]
+) -> asyncio.Server:
     """Answers plain HTTP with the site's name, or hangs up on a box that may not reach it."""
-    name = next(name for name in SITES if SITES[name] == listener.getsockname()[0])
+    address, port = listener.getsockname()
+    name = next(name for name in SITES if SITES[name] == address)
 
     async def greet(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
-            if permits(name):
+            if permits(name, port):
                 await reader.readuntil(b"\r\n\r\n")
                 writer.write(f"HTTP/1.0 200 OK\r\n\r\nhello from {name}".encode())
 

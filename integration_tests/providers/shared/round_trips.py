@@ -5,9 +5,11 @@ The SDK's side is the provider's `sdk_bench`. For each line of its stdin, `creat
 backend more round trips than the SDK.
 """
 
+import collections
 import contextlib
 import importlib
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -21,8 +23,11 @@ from sandboxd import v1
 from .provider import Provider
 from .stand_in import StandIn
 
-DELAY = 0.05
-CREATES, EXECS_EACH = 5, 8
+# With no delay the processes never fall asleep, and so save more time than the delay alone.
+DELAY, LONGER_DELAY = 0.05, 0.15
+CREATES, EXECS_EACH = 3, 7
+NOISE = 0.15
+"""In round trips."""
 
 type Side = Callable[[str], None]
 
@@ -75,28 +80,30 @@ def through_the_sdk(provider: Provider, stand_in: StandIn) -> Iterator[Side]:
 
 
 def measure(stand_in: StandIn, take: Side) -> dict[str, tuple[float, float]]:
-    """For `exec` and `create`, the seconds with the delay, and how many delays that adds."""
-    # Noise only adds time, so the fastest counts.
-    fastest: dict[tuple[str, float], float] = {}
+    """For `exec` and `create`, the seconds with DELAY, and how many round trips those hold."""
+    times: dict[tuple[str, float | None], list[float]] = collections.defaultdict(list)
 
     def timed(name: str, *steps: str) -> None:
         began = time.perf_counter()
         for step in steps:
             take(step)
-        taken, key = time.perf_counter() - began, (name, stand_in.delay or 0)
-        fastest[key] = min(fastest.get(key, taken), taken)
+        times[name, stand_in.delay].append(time.perf_counter() - began)
 
-    for delay in (0, DELAY) * CREATES:
+    # The first sandbox may need calls that later ones do not.
+    for delay in (0, *(DELAY, LONGER_DELAY) * CREATES):
         stand_in.delay = delay
         # Some SDKs return from a create before the sandbox can be used.
         timed("create", "create", "exec")
         for _ in range(EXECS_EACH):
             timed("exec", "exec")
+        stand_in.delay = 0
         take("delete")
-    return {
-        name: (fastest[name, DELAY], (fastest[name, DELAY] - fastest[name, 0]) / DELAY)
-        for name in ("exec", "create")
-    }
+
+    def figures(name: str) -> tuple[float, float]:
+        short, long = (statistics.median(times[name, each]) for each in (DELAY, LONGER_DELAY))
+        return short, (long - short) / (LONGER_DELAY - DELAY)
+
+    return {name: figures(name) for name in ("exec", "create")}
 
 
 def main(name: str) -> int:
@@ -110,7 +117,7 @@ def main(name: str) -> int:
         with through_the_sdk(provider, stand_in) as take:
             theirs = measure(stand_in, take)
         assert not stand_in.crashes, "\n".join(stand_in.crashes)
-    missed = round(ours["exec"][1]) > round(theirs["exec"][1])
+    missed = ours["exec"][1] > theirs["exec"][1] + NOISE
     for work, title in (("exec", "exec"), ("create", "create and exec")):
         sides = [
             f"{each[work][1]:.1f} round trips, {each[work][0] * 1000:.0f} ms"

@@ -1,20 +1,26 @@
 """The contract suite passes through the daemon. The runner counts its cases one by one."""
 
+import fnmatch
 import os
+import re
 import subprocess
 from pathlib import Path
 
-from real_daemon import eventually
-
 ROOT = Path(__file__).parents[3]
-SHARDS = 4
+SHARDS = 3
 REQUIRED_OF_ALL = "REAL_PROCESSES SURVIVES_RESTART"
 
 
-def test_the_contract_holds(provider, stand_in):
+def selected_patterns():
+    lines = (Path(__file__).parents[1] / "cases.txt").read_text().splitlines()
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def run_contract(provider, stand_in, patterns):
+    """Returns the names of the cases that began."""
     folder = Path(os.environ["SANDBOXD_TEST_RESULTS"])
     (folder / "results").mkdir()
-    (folder / "filter").write_text(os.environ["SANDBOXD_TEST_FILTER"])
+    (folder / "filter").write_text(":".join(patterns))
     program = os.environ["SANDBOXD_TEST_CONTRACT"]
     shards = [f"contract.{index} {program} {SHARDS} {index}\n" for index in range(SHARDS)]
     (folder / "shards").write_text("".join(shards))
@@ -33,5 +39,19 @@ def test_the_contract_holds(provider, stand_in):
     )
     print(*(line for line in done.stdout.splitlines() if "  OK ]" not in line), sep="\n")
     assert ": exit code " not in done.stdout
-    assert stand_in.made > 0
-    eventually(lambda: not stand_in.leftovers())
+    logs = "".join(log.read_text(errors="replace") for log in folder.glob("results/*.log"))
+    return re.findall(r"^\[ RUN +\] (.*)", logs, re.MULTILINE)
+
+
+def test_the_contract_holds(provider, shared_stand_in):
+    wanted = os.environ["SANDBOXD_TEST_FILTER"]
+    patterns = [wanted] if wanted else selected_patterns()
+    # The suite's daemons may stop before they have collected the last snapshots and volumes, so it
+    # has an account of its own. test_storage.py waits for that collection.
+    with provider.stand_in() as stand_in:
+        cases = run_contract(provider, stand_in, patterns)
+        shared_stand_in.record += stand_in.record
+        assert not stand_in.crashes, "\n".join(stand_in.crashes)
+        assert list(stand_in.sandboxes) == []
+    assert cases
+    assert wanted or [each for each in patterns if not fnmatch.filter(cases, each)] == []
