@@ -152,6 +152,14 @@ const (
 	ErrorReason_ERROR_REASON_VOLUME_NOT_FOUND ErrorReason = 164
 	// FAILED_PRECONDITION. A sandbox has the volume.
 	ErrorReason_ERROR_REASON_VOLUME_IN_USE ErrorReason = 165
+	// NOT_FOUND. The daemon has no agent with this id for the tenant.
+	ErrorReason_ERROR_REASON_AGENT_NOT_FOUND ErrorReason = 180
+	// NOT_FOUND. The sandbox has no agent run with this id.
+	ErrorReason_ERROR_REASON_AGENT_RUN_NOT_FOUND ErrorReason = 181
+	// FAILED_PRECONDITION. The agent cannot honour a feature that the message names.
+	ErrorReason_ERROR_REASON_AGENT_FEATURE_MISSING ErrorReason = 182
+	// FAILED_PRECONDITION. Another agent run in the sandbox has not finished.
+	ErrorReason_ERROR_REASON_AGENT_BUSY ErrorReason = 183
 )
 
 // Enum value maps for ErrorReason.
@@ -218,6 +226,10 @@ var (
 		163: "ERROR_REASON_SNAPSHOT_NOT_FOUND",
 		164: "ERROR_REASON_VOLUME_NOT_FOUND",
 		165: "ERROR_REASON_VOLUME_IN_USE",
+		180: "ERROR_REASON_AGENT_NOT_FOUND",
+		181: "ERROR_REASON_AGENT_RUN_NOT_FOUND",
+		182: "ERROR_REASON_AGENT_FEATURE_MISSING",
+		183: "ERROR_REASON_AGENT_BUSY",
 	}
 	ErrorReason_value = map[string]int32{
 		"ERROR_REASON_UNSPECIFIED":           0,
@@ -281,6 +293,10 @@ var (
 		"ERROR_REASON_SNAPSHOT_NOT_FOUND":    163,
 		"ERROR_REASON_VOLUME_NOT_FOUND":      164,
 		"ERROR_REASON_VOLUME_IN_USE":         165,
+		"ERROR_REASON_AGENT_NOT_FOUND":       180,
+		"ERROR_REASON_AGENT_RUN_NOT_FOUND":   181,
+		"ERROR_REASON_AGENT_FEATURE_MISSING": 182,
+		"ERROR_REASON_AGENT_BUSY":            183,
 	}
 )
 
@@ -315,7 +331,7 @@ var File_sandboxd_v1_errors_proto protoreflect.FileDescriptor
 
 const file_sandboxd_v1_errors_proto_rawDesc = "" +
 	"\n" +
-	"\x18sandboxd/v1/errors.proto\x12\vsandboxd.v1*\xa1\x10\n" +
+	"\x18sandboxd/v1/errors.proto\x12\vsandboxd.v1*\xb2\x11\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12!\n" +
 	"\x1dERROR_REASON_INVALID_ARGUMENT\x10\x01\x12\x19\n" +
@@ -377,7 +393,11 @@ const file_sandboxd_v1_errors_proto_rawDesc = "" +
 	"\x1aERROR_REASON_INVALID_IMAGE\x10\xa2\x01\x12$\n" +
 	"\x1fERROR_REASON_SNAPSHOT_NOT_FOUND\x10\xa3\x01\x12\"\n" +
 	"\x1dERROR_REASON_VOLUME_NOT_FOUND\x10\xa4\x01\x12\x1f\n" +
-	"\x1aERROR_REASON_VOLUME_IN_USE\x10\xa5\x01B\x91\x01\n" +
+	"\x1aERROR_REASON_VOLUME_IN_USE\x10\xa5\x01\x12!\n" +
+	"\x1cERROR_REASON_AGENT_NOT_FOUND\x10\xb4\x01\x12%\n" +
+	" ERROR_REASON_AGENT_RUN_NOT_FOUND\x10\xb5\x01\x12'\n" +
+	"\"ERROR_REASON_AGENT_FEATURE_MISSING\x10\xb6\x01\x12\x1c\n" +
+	"\x17ERROR_REASON_AGENT_BUSY\x10\xb7\x01B\x91\x01\n" +
 	"\x0fcom.sandboxd.v1B\vErrorsProtoP\x01Z$sandboxd.invalid/sandboxd/sandboxdv1\xa2\x02\x03SXX\xaa\x02\vSandboxd.V1\xca\x02\vSandboxd\\V1\xe2\x02\x17Sandboxd\\V1\\GPBMetadata\xea\x02\fSandboxd::V1b\x06proto3"
 
 var (

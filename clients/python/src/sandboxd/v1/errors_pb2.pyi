@@ -144,6 +144,14 @@ class _ErrorReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """NOT_FOUND. The tenant has no volume with this name on the backend."""
     ERROR_REASON_VOLUME_IN_USE: _ErrorReason.ValueType  # 165
     """FAILED_PRECONDITION. A sandbox has the volume."""
+    ERROR_REASON_AGENT_NOT_FOUND: _ErrorReason.ValueType  # 180
+    """NOT_FOUND. The daemon has no agent with this id for the tenant."""
+    ERROR_REASON_AGENT_RUN_NOT_FOUND: _ErrorReason.ValueType  # 181
+    """NOT_FOUND. The sandbox has no agent run with this id."""
+    ERROR_REASON_AGENT_FEATURE_MISSING: _ErrorReason.ValueType  # 182
+    """FAILED_PRECONDITION. The agent cannot honour a feature that the message names."""
+    ERROR_REASON_AGENT_BUSY: _ErrorReason.ValueType  # 183
+    """FAILED_PRECONDITION. Another agent run in the sandbox has not finished."""
 
 class ErrorReason(_ErrorReason, metaclass=_ErrorReasonEnumTypeWrapper):
     """Why a call failed. Every error from the daemon has a canonical gRPC code, a message that names
@@ -276,4 +284,12 @@ ERROR_REASON_VOLUME_NOT_FOUND: ErrorReason.ValueType  # 164
 """NOT_FOUND. The tenant has no volume with this name on the backend."""
 ERROR_REASON_VOLUME_IN_USE: ErrorReason.ValueType  # 165
 """FAILED_PRECONDITION. A sandbox has the volume."""
+ERROR_REASON_AGENT_NOT_FOUND: ErrorReason.ValueType  # 180
+"""NOT_FOUND. The daemon has no agent with this id for the tenant."""
+ERROR_REASON_AGENT_RUN_NOT_FOUND: ErrorReason.ValueType  # 181
+"""NOT_FOUND. The sandbox has no agent run with this id."""
+ERROR_REASON_AGENT_FEATURE_MISSING: ErrorReason.ValueType  # 182
+"""FAILED_PRECONDITION. The agent cannot honour a feature that the message names."""
+ERROR_REASON_AGENT_BUSY: ErrorReason.ValueType  # 183
+"""FAILED_PRECONDITION. Another agent run in the sandbox has not finished."""
 global___ErrorReason = ErrorReason
