@@ -8,7 +8,9 @@ import sys
 import tempfile
 from collections.abc import Callable
 
+from tools.package.chart import make_chart
 from tools.package.deb import make_deb
+from tools.package.image import make_image
 from tools.package.release import REPOSITORY, PackageError, Release, read_version, run
 from tools.package.tarball import make_tarball
 from tools.package.tree import install_tree, make_tree
@@ -27,6 +29,8 @@ _KINDS: dict[str, Callable[[Release], pathlib.Path]] = {
     "tarball": make_tarball,
     "deb": make_deb,
     "wheel": make_wheel,
+    "image": make_image,
+    "chart": make_chart,
 }
 
 

@@ -7,7 +7,15 @@ from collections.abc import Iterable
 
 from tools.package.release import GLIBC, PackageError, binutil, run
 
-_OF_GLIBC = re.compile(r"ld-linux-x86-64\.so\.2|lib(c|dl|m|pthread|resolv|rt)\.so\.\d")
+GLIBC_LIBRARIES = [
+    "ld-linux-x86-64.so.2",
+    "libc.so.6",
+    "libdl.so.2",
+    "libm.so.6",
+    "libpthread.so.0",
+    "libresolv.so.2",
+    "librt.so.1",
+]
 _NOWHERE = b"/nonexistent"
 _SYSTEM_ROOTS = b"/etc/ssl/certs/ca-certificates.crt"
 
@@ -32,7 +40,7 @@ def needed_libraries(
         user = pending.pop()
         for name in run("patchelf", "--print-needed", user).split():
             library = toolchain / "lib" / name
-            if library in found or _OF_GLIBC.fullmatch(name):
+            if library in found or name in GLIBC_LIBRARIES:
                 continue
             if not library.is_file():
                 raise PackageError(

@@ -71,21 +71,34 @@ def _describe(record: _Record) -> str:
     return "\n".join(lines) + "\n"
 
 
-def write_licences(
-    libraries: Iterable[pathlib.Path], toolchain: pathlib.Path, folder: pathlib.Path
-) -> None:
-    """Writes THIRD-PARTY and licenses/PACKAGE/ in `folder`."""
+def _records(toolchain: pathlib.Path) -> dict[str, _Record]:
     listed = (
         json.loads(file.read_text())
         for file in (toolchain / "conda-meta").glob("*.json")
     )
-    records: dict[str, _Record] = {record["name"]: record for record in listed}
+    return {record["name"]: record for record in listed}
+
+
+def write_licences(
+    libraries: Iterable[pathlib.Path], toolchain: pathlib.Path, folder: pathlib.Path
+) -> None:
+    """Writes the notices of the programs and their `libraries` in `folder`."""
     owners = {
-        file: name for name, record in records.items() for file in record["files"]
+        file: name
+        for name, record in _records(toolchain).items()
+        for file in record["files"]
     }
     names = _COMPILED_IN | {
         owners[f"lib/{library.resolve().name}"] for library in libraries
     }
+    write_notices(_PREFACE, names, toolchain, folder)
+
+
+def write_notices(
+    preface: str, names: set[str], toolchain: pathlib.Path, folder: pathlib.Path
+) -> None:
+    """Writes THIRD-PARTY and licenses/PACKAGE/ in `folder`, for conda's packages of these names."""
+    records = _records(toolchain)
     for name in names:
         for text in _texts(records[name], records, toolchain):
             target = folder / "licenses" / name / text.name
@@ -95,4 +108,4 @@ def write_licences(
             else:
                 shutil.copyfile(text, target)
     entries = [_describe(records[name]) for name in sorted(names)]
-    (folder / "THIRD-PARTY").write_text("\n".join([_PREFACE, *entries]))
+    (folder / "THIRD-PARTY").write_text("\n".join([preface, *entries]))

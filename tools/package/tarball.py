@@ -3,32 +3,39 @@
 import gzip
 import pathlib
 import tarfile
+from collections.abc import Callable
 
 from tools.package.release import Release
 
 
+def normalised(entry: tarfile.TarInfo, time: int) -> tarfile.TarInfo:
+    return entry.replace(
+        mtime=time,
+        mode=0o755 if entry.mode & 0o100 else 0o644,
+        uid=0,
+        gid=0,
+        uname="root",
+        gname="root",
+        deep=False,
+    )
+
+
 def write_tar(
-    folder: pathlib.Path, top: str, target: pathlib.Path, release: Release
+    folder: pathlib.Path,
+    top: str,
+    target: pathlib.Path,
+    release: Release,
+    adjust: Callable[[tarfile.TarInfo], tarfile.TarInfo] = lambda entry: entry,
 ) -> None:
-    """Archives `folder` under the name `top`, as root's."""
-
-    def normalise(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-        return entry.replace(
-            mtime=release.time,
-            mode=0o755 if entry.mode & 0o100 else 0o644,
-            uid=0,
-            gid=0,
-            uname="root",
-            gname="root",
-            deep=False,
-        )
-
+    """Archives `folder` under the name `top`, as root's unless `adjust` changes that."""
     with (
         target.open("wb") as file,
         gzip.GzipFile("", "wb", release.compression, file, mtime=0) as packed,
         tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as tar,
     ):
-        tar.add(folder, top, filter=normalise)
+        tar.add(
+            folder, top, filter=lambda entry: adjust(normalised(entry, release.time))
+        )
 
 
 def make_tarball(release: Release) -> pathlib.Path:
