@@ -68,6 +68,15 @@ lint_shellcheck() { shellcheck --external-sources "$@"; }
 
 lint_actionlint() { actionlint "$@"; }
 
+# With the defaults, and with every value that leads to other objects.
+lint_helm() {
+  local helm
+  helm=$(environment helm)/bin/helm || return
+  local -a lint=(env KUBECONFIG=/dev/null "$helm" lint --strict --quiet deploy/helm
+    --namespace lint --set image.tag=lint)
+  "${lint[@]}" && "${lint[@]}" --values integration_tests/engines/kubernetes/other_values.yaml
+}
+
 # Prints the linters for file $1.
 linters_for() {
   case /$1 in
@@ -77,6 +86,7 @@ linters_for() {
     *.bazel | *.bzl | */WORKSPACE) echo buildifier ;;
     /proto/*.proto) echo buf_format buf_lint generated ;;
     *.proto) echo buf_format ;; # These describe others' types, under their names.
+    /deploy/helm/*) echo helm ;;
     /.github/workflows/*) echo actionlint ;;
     *_pb2.py | *_pb2.pyi | *_pb2_grpc.py | *_pb2_grpc.pyi) ;;
     /daemon/code/kernels/*.py | /clients/python/src/*.py | /clients/python/examples/*.py | /tools/*.py | \
@@ -125,7 +135,7 @@ dev_lint() {
   [[ ${#files_of[@]} -gt 0 ]] || die "found no file that a linter reads"
 
   for linter in clang_format buildifier buf_format buf_lint ruff mypy biome eslint tsc worker gofmt \
-    go_vet shellcheck actionlint generated clang_tidy; do
+    go_vet shellcheck actionlint helm generated clang_tidy; do
     [[ -v files_of[$linter] ]] || continue
     mapfile -t chosen < <(printf %s "${files_of[$linter]}")
     if "lint_$linter" "${chosen[@]}"; then

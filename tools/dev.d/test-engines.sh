@@ -1,15 +1,20 @@
 # shellcheck shell=bash
 # `tools/dev test-engines`: the `linux` backend's tests on cgroup v2, in a virtual machine, and the
-# contract suite on each real engine of engines/.
+# contract suite, the engine's own cases and the packages' on each real engine of engines/.
+#
+# The functions read $scratch, $built and $only from dev_test_engines.
 
 # shellcheck source=tools/dev.d/test.sh
 source "$ROOT/tools/dev.d/test.sh"
+# shellcheck source=tools/dev.d/clients/suites.sh
+source "$ROOT/tools/dev.d/clients/suites.sh"
 # shellcheck source=tools/dev.d/engines/common.sh
 source "$ROOT/tools/dev.d/engines/common.sh"
 # shellcheck source=integration_tests/vm/machine.sh
 source "$ROOT/integration_tests/vm/machine.sh"
 
 readonly ENGINES_USAGE='usage: tools/dev test-engines [ENGINES] [--filter GTEST_FILTER | --matrix]
+       tools/dev test-engines ENGINES [--built FOLDER] [--only contract|own|packages] [--filter GTEST_FILTER]
        tools/dev test-engines vm --all | --shell SCRIPT'
 readonly ENGINES_RESULTS=$ENGINES_CACHE/results
 readonly CONTRACT_LABEL=//integration_tests/contract:contract_test
@@ -121,41 +126,66 @@ test_vm() {
   fi
 }
 
-# Prints the path, from the repository's root, of the program that has the label $1.
-built() { tr : / <<<"bazel-bin/${1#//}"; }
+# Prints the path of the program that has the label $1.
+program_of() { echo "${built:-bazel-bin}/$(tr : / <<<"${1#//}")"; }
+
+# Whether the part $1 of an engine's tests is to run.
+wants_part() { [[ ${only:-$1} == "$1" ]]; }
 
 # Prints the shards of the contract suite, which run side by side, then those of the given targets.
 # These run one by one, since they may stop the engine, unless its script sets OWN_TEST_SHARDS.
 plan_engine_shards() {
   local index label shards=${OWN_TEST_SHARDS:-1}
   for ((index = 0; index < CONTRACT_SHARDS; index++)); do
-    echo "contract.$index $(built "$CONTRACT_LABEL") $CONTRACT_SHARDS $index"
+    ! wants_part contract || echo "contract.$index $(program_of "$CONTRACT_LABEL") $CONTRACT_SHARDS $index"
   done
   for label; do
     echo wait
     for ((index = 0; index < shards; index++)); do
-      echo "${label#*:}.$index $(built "$label") $shards $index"
+      echo "${label#*:}.$index $(program_of "$label") $shards $index"
     done
   done
 }
 
+# Writes the tree, the image and the chart to the folder $1.
+make_test_packages() {
+  "$ROOT/tools/dev" package tree image chart --compression 1 --output "$1" ${built:+--built "$built"}
+}
+
+# Runs the shards in the folder $1, and then with the Python $2, if any, the tests of the packages.
+run_engine_tests() {
+  local status=0 report=$1/results/packages
+  cd "$ROOT" || return
+  timeout --foreground 1800 "$VM_SOURCE/run_shards" "$1" "$CONTRACT_SHARDS" || status=$?
+  [[ -n $2 ]] || return "$status"
+  echo packages >>"$1/shards"
+  SANDBOXD_TEST_PACKAGES=$scratch/packages "$2" -m pytest -c integration_tests/engines/pytest.ini \
+    "--junit-xml=$report.xml" "integration_tests/engines/$SANDBOXD_TEST_BACKEND" </dev/null 2>&1 |
+    tee "$report.log" || status=$?
+  sed -i 's/></>\n</g' "$report.xml" && return "$status"
+}
+
 # Runs the cases that the filter $3 selects, or else all, on the engine $1, with $2 as their folder.
 test_engine() {
-  local labels package=integration_tests/engines/$1
+  local python='' package=integration_tests/engines/$1
   local -a targets=()
   # shellcheck source=/dev/null
   source "$ROOT/tools/dev.d/engines/$1.sh" || return
-  if [[ -e $ROOT/$package/BUILD.bazel ]]; then
-    labels=$(bazel query --noshow_progress "kind(cc_test, //$package:all)") || return
-    mapfile -t targets < <(grep . <<<"$labels")
+  if wants_part own && [[ -e $ROOT/$package/BUILD.bazel ]]; then
+    mapfile -t targets < <(sed -n "s|^    name = \"\(.*_test\)\",$|//$package:\1|p" "$ROOT/$package/BUILD.bazel")
   fi
-  bazel build --show_result=0 "$CONTRACT_LABEL" "${targets[@]}" || return
+  [[ -n $built ]] || bazel build --show_result=0 "$CONTRACT_LABEL" "${targets[@]}" || return
+  if wants_part packages && [[ -z $3 ]] && compgen -G "$ROOT/$package/test_*.py" >/dev/null; then
+    cached "$scratch/packages" make_test_packages &&
+      python=$(use_client_tools && python_environment engines pinned)/bin/python || return
+  fi
   mkdir -p "$2/results"
   echo "${3:-*}" >"$2/filter"
   plan_engine_shards "${targets[@]}" >"$2/shards"
   export SANDBOXD_TEST_IMAGE=$TEST_IMAGE SANDBOXD_TEST_REQUIRED=$REQUIRED_OF_ENGINES
   export SANDBOXD_TEST_TIME_FACTOR=${SANDBOXD_TEST_TIME_FACTOR:-2}
-  "with_$1" env --chdir "$ROOT" timeout --foreground 1800 "$VM_SOURCE/run_shards" "$2" "$CONTRACT_SHARDS"
+  [[ -z $built ]] || export SANDBOXD_TEST_DAEMON=$built/daemon/sandboxd
+  "with_$1" run_engine_tests "$2" "$python"
 }
 
 # Runs the contract suite on the backends that need no engine, with $1 as its folder.
@@ -203,6 +233,7 @@ test_each_engine() {
 }
 
 dev_test_engines() {
+  local built='' only=''
   local -a engines=() known
   mapfile -t known < <(known_engines)
   while [[ $# -gt 0 && $1 != -* ]]; do
@@ -210,6 +241,16 @@ dev_test_engines() {
     engines+=("$1")
     shift
   done
+  while [[ ${1:-} =~ ^--(built|only)$ ]]; do
+    [[ " ${engines[*]:-vm} " != *" vm "* ]] || die "$1 needs the names of engines other than vm"
+    case $1:${2:-} in
+      --built:?*) built=$(realpath -e -- "$2") || die "$ENGINES_USAGE" ;;
+      --only:contract | --only:own | --only:packages) only=$2 ;;
+      *) die "$ENGINES_USAGE" ;;
+    esac
+    shift 2
+  done
+  [[ -z $built$only || ${1:-} != --matrix ]] || die "$ENGINES_USAGE"
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT
   case $#:${1:-}:${engines[*]:-vm} in
@@ -218,6 +259,7 @@ dev_test_engines() {
     1:--matrix:*) write_matrix "${engines[@]:-${known[@]}}" ;;
     1:--all:vm) test_each_engine "*-$OTHER_BACKENDS" vm ;;
     2:--shell:vm)
+      # shellcheck disable=SC2153 # tools/dev sets it.
       vm_check_host && stage_programs "$scratch/vm" "${PROGRAMS[@]}" &&
         echo "$2" >"$scratch/vm/job" && vm_run "$scratch/vm" 3600
       ;;

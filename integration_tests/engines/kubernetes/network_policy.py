@@ -1,8 +1,9 @@
 #!/usr/bin/python3 -IS
 """A chained CNI plug-in that stands in for a network that enforces NetworkPolicy.
 
-It cuts off a new pod that a policy without rules selects. The label `packets` of the pod's
-namespace says how: "rejected" or "dropped". Without that label, policies do nothing.
+It cuts off a new pod that a policy without rules selects, but for the TCP ports that other policies
+let it reach anywhere. The label `packets` of the pod's namespace says how: "rejected" or "dropped".
+Without that label, policies do nothing, unless Helm made the namespace.
 """
 
 import http.client
@@ -12,6 +13,13 @@ import ssl
 import subprocess
 import sys
 from pathlib import Path
+
+
+def selects(selector, labels):
+    return selector.get("matchLabels", {}).items() <= labels.items() and all(
+        each["operator"] == ("Exists" if each["key"] in labels else "DoesNotExist")
+        for each in selector.get("matchExpressions", [])
+    )
 
 
 def enforce(cluster, namespace, name, address):
@@ -26,20 +34,29 @@ def enforce(cluster, namespace, name, address):
     def labels(path):
         return get(path)["metadata"].get("labels", {})
 
-    fate = labels(f"/api/v1/namespaces/{namespace}").get("packets")
+    def add(name, element):
+        command = f"add element pods {name} {{ {element} }}"
+        subprocess.run([cluster / "nft", command], check=True)
+
+    marks = labels(f"/api/v1/namespaces/{namespace}")
+    is_helms = marks.get("app.kubernetes.io/managed-by") == "Helm"
+    fate = marks.get("packets", "rejected" if is_helms else None)
     pod = labels(f"/api/v1/namespaces/{namespace}/pods/{name}")
     policies = get(
         f"/apis/networking.k8s.io/v1/namespaces/{namespace}/networkpolicies"
     )["items"]
+    specs = [each["spec"] for each in policies]
+    specs = [spec for spec in specs if selects(spec["podSelector"], pod)]
     if fate and any(
-        spec["podSelector"].get("matchLabels", {}).items() <= pod.items()
-        and set(spec["policyTypes"]) == {"Ingress", "Egress"}
+        set(spec["policyTypes"]) == {"Ingress", "Egress"}
         and not (spec.get("ingress") or spec.get("egress"))
-        for spec in (policy["spec"] for policy in policies)
+        for spec in specs
     ):
-        subprocess.run(
-            [cluster / "nft", f"add element pods {fate} {{ {address} }}"], check=True
-        )
+        add(fate, address)
+    for rule in (rule for spec in specs for rule in spec.get("egress", [])):
+        for port in rule.get("ports", []):
+            if port["protocol"] == "TCP" and "to" not in rule:
+                add("allowed", f"{address} . {port['port']}")
 
 
 def main():

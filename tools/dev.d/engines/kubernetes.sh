@@ -2,7 +2,8 @@
 # A Kubernetes cluster of one node: etcd, the API server, the scheduler, the kubelet and containerd.
 # Besides the common variables, COMMAND gets these:
 #
-#   SANDBOXD_TEST_KUBECTL   kubectl.
+#   SANDBOXD_TEST_KUBECTL   kubectl. kube-controller-manager is beside it.
+#   SANDBOXD_TEST_HELM      helm.
 #   SANDBOXD_TEST_CLUSTER   A folder with ca.crt; ctr, for the node's containerd; admin.yaml, a
 #                           kubeconfig that may do anything; and daemon.yaml, daemon.token, daemon.crt
 #                           and daemon.key, of a user who may do only what docs/kubernetes.md lists.
@@ -50,7 +51,7 @@ kubernetes_make_credentials() {
   kubernetes_certify ca /CN=ca
   kubernetes_certify accounts /CN=accounts
   kubernetes_certify server /CN=server "${signed[@]}" \
-    -addext "subjectAltName=IP:$KUBERNETES_NODE,DNS:kubernetes.test"
+    -addext "subjectAltName=IP:$KUBERNETES_NODE,IP:10.202.0.1,DNS:kubernetes.test"
   kubernetes_certify daemon /CN=daemon "${signed[@]}"
   for user in admin daemon; do
     "$openssl" rand -hex 16 >"$user.token"
@@ -102,6 +103,7 @@ kubernetes_start_containerd() {
   printf '#!/bin/sh\nexec %q --address /run/containerd/test.sock --namespace k8s.io "$@"\n' "$debian/usr/bin/ctr" >ctr
   chmod +x nft ctr
   ./nft --file "$KUBERNETES_SOURCE/network_policy.nft"
+  ./nft --file "$KUBERNETES_SOURCE/api_service.nft"
   kubernetes_start containerd --config containerd.toml
 }
 
@@ -117,7 +119,7 @@ kubernetes_pack_program() {
 
 kubernetes_import_images() {
   local archive
-  "$ROOT/bazel-bin/daemon/sandboxd" --write-guest "$cluster/sandboxd-guest"
+  "${SANDBOXD_TEST_DAEMON:-$ROOT/bazel-bin/daemon/sandboxd}" --write-guest "$cluster/sandboxd-guest"
   kubernetes_pack_program guest sandboxd-guest sandboxd-guest '[]'
   kubernetes_pack_program pause "$(command -v busybox)" sleep '["/bin/sleep","86400"]'
   kubernetes_await "containerd answers" ./ctr version
@@ -159,11 +161,13 @@ guest_image = "sandboxd.test/guest:latest"
 reserve_percent = 5
 END
   SANDBOXD_TEST_BACKEND=kubernetes SANDBOXD_TEST_CONFIG=$cluster/sandboxd.toml \
-    SANDBOXD_TEST_KUBECTL=$tools/bin/kubectl SANDBOXD_TEST_CLUSTER=$cluster "$@"
+    SANDBOXD_TEST_KUBECTL=$tools/bin/kubectl SANDBOXD_TEST_HELM=$helm \
+    SANDBOXD_TEST_CLUSTER=$cluster "$@"
 }
 
 with_kubernetes() (
   tools=$(environment kubernetes) &&
+    helm=$(environment helm)/bin/helm &&
     openssl=$(environment build)/bin/openssl &&
     debian=$(debian_programs containerd runc containernetworking-plugins nftables) &&
     image=$(test_image_archive) &&
