@@ -19,6 +19,11 @@ absl::Status InputIsLost() {
   return Error(Reason::kBackendUnavailable, "Modal no longer takes a command's input");
 }
 
+// After any other error the command has stopped reading, and its output says why.
+bool IsLoss(const absl::Status& written) {
+  return MayPass(written) || hosted::RefusalOf(written) == 401;
+}
+
 }  // namespace
 
 Command::Command(Router router) : service_(std::move(router.service)) {
@@ -74,11 +79,12 @@ Task<absl::Status> Command::Finish() {
   wire::TaskExecStdinWriteStreamRequest last;
   last.mutable_end();
   co_await input_->Send(last.SerializeAsString(), true);
-  const absl::Status written = co_await AwaitEndOfInput();
-  // If it stopped reading, its output says why.
-  if (MayPass(written) || hosted::RefusalOf(written) == 401) co_return written;
   wire::TaskExecWaitResponse end;
-  CO_RETURN_IF_ERROR(co_await service_.Call("TaskExecWait", id_, end));
+  // It is asked for at once, to save a round trip, but may never come if input was lost.
+  const auto waited = co_await Until(AwaitLostInput(), service_.Call("TaskExecWait", id_, end));
+  const absl::Status written = co_await AwaitEndOfInput();
+  if (!waited || IsLoss(written)) co_return written;
+  CO_RETURN_IF_ERROR(*waited);
   if (end.has_code() && end.code() == 0) co_return written;
   wire::TaskExecStdioReadResponse said;
   CO_RETURN_IF_ERROR(co_await service_.Next(*output_, said));
@@ -94,6 +100,11 @@ Task<absl::Status> Command::AwaitEndOfInput() {
     if (!more) co_return absl::OkStatus();
   }
   co_return hosted::BadReply(*service_.config, "a command's input has two replies");
+}
+
+Task<> Command::AwaitLostInput() {
+  Condition never;
+  if (!IsLoss(co_await AwaitEndOfInput())) co_await never.Wait();
 }
 
 Task<> Command::AwaitBreak() {

@@ -39,6 +39,7 @@ class Command final : public hosted::Pipe {
 
  private:
   Task<absl::Status> AwaitEndOfInput();
+  Task<> AwaitLostInput();
   // Returns if input can no longer arrive, after time for the last output to.
   Task<> AwaitBreak();
 
