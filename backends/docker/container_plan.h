@@ -3,10 +3,10 @@
 
 #include <chrono>
 
-#include "backends/docker/json.h"
 #include "backends/docker/stored.h"
 #include "backends/docker/survey.h"
 #include "backends/guest/protocol/guest_config.h"
+#include "backends/json/json.h"
 #include "daemon/core/sandbox_values.h"
 
 namespace sandboxd::docker {

@@ -9,8 +9,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "backends/docker/json.h"
 #include "backends/http/client.h"
+#include "backends/json/json.h"
 #include "daemon/core/channel.h"
 #include "daemon/core/stream.h"
 

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "backends/docker/json.h"
 #include "backends/images/archive_reader.h"
 #include "backends/images/layer_tar.h"
+#include "backends/json/json.h"
 #include "base/status_macros.h"
 
 namespace sandboxd::docker {

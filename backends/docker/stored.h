@@ -9,8 +9,8 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "backends/docker/json.h"
 #include "backends/images/image_documents.h"
+#include "backends/json/json.h"
 #include "daemon/core/storage.h"
 
 namespace sandboxd::docker {

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "backends/docker/json.h"
 #include "backends/docker/options.h"
+#include "backends/json/json.h"
 #include "daemon/core/backend.h"
 
 namespace sandboxd::docker {

@@ -242,8 +242,7 @@ class E2bProvider : public hosted::Provider {
     }
     Json& metadata = plan["metadata"] = order.native.value("metadata", Json::object());
     if (!metadata.is_object() || metadata.contains(kOwnerKey) || metadata.contains(kNameKey) ||
-        !std::all_of(metadata.begin(), metadata.end(),
-                     [](const Json& value) { return value.is_string(); })) {
+        !std::ranges::all_of(metadata, [](const Json& value) { return value.is_string(); })) {
       return Error(Reason::kInvalidArgument, "native.metadata must map names other than ",
                    kOwnerKey, " and ", kNameKey, " to strings");
     }

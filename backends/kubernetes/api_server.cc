@@ -21,7 +21,7 @@ namespace sandboxd::kubernetes {
 absl::Status Reply::Check(std::string_view action) const {
   constexpr size_t kMaxMessageBytes = 2048;
   if (succeeded()) return absl::OkStatus();
-  const std::string message = TextAt(body, "message").substr(0, kMaxMessageBytes);
+  const std::string message = TextAt(body, "/message").substr(0, kMaxMessageBytes);
   Reason reason = Reason::kBackendFailed;
   if (status == 401 || status == 429 || status >= 500) reason = Reason::kBackendUnavailable;
   if (status == 403 && absl::StrContains(message, "exceeded quota")) reason = Reason::kBackendFull;
@@ -36,18 +36,18 @@ Task<absl::StatusOr<Reply>> ApiServer::Get(std::string target) {
 Task<absl::StatusOr<Reply>> ApiServer::Post(std::string target, const Json& body) {
   constexpr int kAttempts = 6;
   for (int attempt = 1;; ++attempt) {
-    CO_ASSIGN_OR_RETURN(Reply reply, co_await Call("POST", target, WriteJson(body)));
-    if (TextAt(reply.body, "reason") != "Conflict" || attempt == kAttempts) co_return reply;
+    CO_ASSIGN_OR_RETURN(Reply reply, co_await Call("POST", target, TextOf(body)));
+    if (TextAt(reply.body, "/reason") != "Conflict" || attempt == kAttempts) co_return reply;
     co_await Sleep(attempt * std::chrono::milliseconds(50));
   }
 }
 
 Task<absl::StatusOr<Reply>> ApiServer::Put(std::string target, const Json& body) {
-  return Call("PUT", std::move(target), WriteJson(body));
+  return Call("PUT", std::move(target), TextOf(body));
 }
 
 Task<absl::StatusOr<Reply>> ApiServer::Delete(std::string target, const Json& options) {
-  return Call("DELETE", std::move(target), WriteJson(options));
+  return Call("DELETE", std::move(target), TextOf(options));
 }
 
 Task<absl::StatusOr<Json>> ApiServer::List(std::string path, std::string selector) {
@@ -66,9 +66,9 @@ Task<absl::StatusOr<Json>> ApiServer::List(std::string path, std::string selecto
       continue;
     }
     CO_RETURN_IF_ERROR(reply.Check("list " + path.substr(path.rfind('/') + 1)));
-    if (TextAt(reply.body, "metadata", "resourceVersion").empty()) break;
-    for (const Json& item : At(reply.body, "items")) items.push_back(item);
-    next = TextAt(reply.body, "metadata", "continue");
+    if (TextAt(reply.body, "/metadata/resourceVersion").empty()) break;
+    for (const Json& item : At(reply.body, "/items")) items.push_back(item);
+    next = TextAt(reply.body, "/metadata/continue");
     if (!next.empty()) continue;
     reply.body["items"] = std::move(items);
     co_return std::move(reply.body);

@@ -9,7 +9,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "backends/http/client.h"
-#include "backends/kubernetes/json.h"
+#include "backends/json/json.h"
 #include "backends/kubernetes/kubeconfig.h"
 #include "base/async/condition.h"
 #include "base/async/task.h"

@@ -142,7 +142,7 @@ Task<BackendCheck> Cluster::ProbeNetwork() {
 
 Task<absl::Status> Cluster::EnsurePolicy() {
   const Json sample = pods_.Claim("any", SandboxPod(settings_, "", {}, /*isolated=*/true));
-  return EnsureNetworkPolicy(api_, name_space_, At(sample, "metadata", "labels"));
+  return EnsureNetworkPolicy(api_, name_space_, At(sample, "/metadata/labels"));
 }
 
 }  // namespace sandboxd::kubernetes

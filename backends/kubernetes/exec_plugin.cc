@@ -16,7 +16,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "backends/kubernetes/json.h"
+#include "backends/json/json.h"
 #include "backends/system/files.h"
 #include "backends/system/status.h"
 #include "base/async/task_group.h"
@@ -97,18 +97,18 @@ Task<int> AwaitPlugin(pid_t pid, UniqueFd read_end, std::string* output) {
 }
 
 absl::StatusOr<Credential> ReadCredential(const ExecPlugin& plugin, const Json& printed) {
-  if (TextAt(printed, "kind") != "ExecCredential" ||
-      TextAt(printed, "apiVersion") != plugin.api_version) {
+  if (TextAt(printed, "/kind") != "ExecCredential" ||
+      TextAt(printed, "/apiVersion") != plugin.api_version) {
     return PluginFailure(plugin, "printed no ExecCredential of ", plugin.api_version);
   }
-  const Json& status = At(printed, "status");
-  Credential credential = {.token = Secret(TextAt(status, "token")),
-                           .client_certificate = TextAt(status, "clientCertificateData"),
-                           .client_key = Secret(TextAt(status, "clientKeyData"))};
+  const Json& status = At(printed, "/status");
+  Credential credential = {.token = Secret(TextAt(status, "/token")),
+                           .client_certificate = TextAt(status, "/clientCertificateData"),
+                           .client_key = Secret(TextAt(status, "/clientKeyData"))};
   if (credential.token.empty() && credential.client_key.empty()) {
     return PluginFailure(plugin, "printed neither a token nor a certificate with its key");
   }
-  const std::string expiry = TextAt(status, "expirationTimestamp");
+  const std::string expiry = TextAt(status, "/expirationTimestamp");
   if (!expiry.empty() &&
       !absl::ParseTime(absl::RFC3339_full, expiry, &credential.expiry, nullptr)) {
     return PluginFailure(plugin, "printed an expirationTimestamp that is not in RFC 3339");

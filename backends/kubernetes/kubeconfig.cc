@@ -12,7 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "backends/kubernetes/json.h"
+#include "backends/json/json.h"
 #include "backends/kubernetes/yaml.h"
 #include "backends/system/files.h"
 #include "backends/system/status.h"
@@ -29,7 +29,7 @@ absl::Status BadKubeconfig(const Parts&... parts) {
 }
 
 bool IsSwitchedOn(const Json& object, std::string_view key) {
-  const std::string value = absl::AsciiStrToLower(TextAt(object, key));
+  const std::string value = absl::AsciiStrToLower(TextOfMember(object, key));
   return !value.empty() && value != "false" && value != "no" && value != "off";
 }
 
@@ -48,10 +48,10 @@ absl::Status CheckSupported(const Json& object, std::string_view whose,
 absl::StatusOr<Json> FindEntry(const Json& config, const std::string& kind,
                                const std::string& name) {
   Json found;
-  for (const Json& entry : At(config, kind + "s")) {
-    if (TextAt(entry, "name") != name) continue;
+  for (const Json& entry : MemberOf(config, kind + "s")) {
+    if (TextAt(entry, "/name") != name) continue;
     if (!found.is_null()) return BadKubeconfig("it has the ", kind, " ", Quoted(name), " twice");
-    found = At(entry, kind);
+    found = MemberOf(entry, kind);
   }
   if (!found.is_object()) return BadKubeconfig("it has no ", kind, " ", Quoted(name));
   return found;
@@ -60,8 +60,8 @@ absl::StatusOr<Json> FindEntry(const Json& config, const std::string& kind,
 // What `key`-data holds, or the file that `key` names. Empty if there is neither.
 absl::StatusOr<std::string> ReadPem(const Json& object, const std::string& key,
                                     const std::filesystem::path& folder) {
-  const std::string data = TextAt(object, key + "-data");
-  const std::string file = TextAt(object, key);
+  const std::string data = TextOfMember(object, key + "-data");
+  const std::string file = TextOfMember(object, key);
   if (data.empty() && file.empty()) return "";
   if (!data.empty() && !file.empty())
     return BadKubeconfig("it has both ", key, " and ", key, "-data");
@@ -87,9 +87,9 @@ absl::StatusOr<http::Endpoint> ReadCluster(const Json& cluster,
         "sandboxd always verifies the server; replace insecure-skip-tls-verify with "
         "certificate-authority");
   }
-  http::Endpoint endpoint = {.url = TextAt(cluster, "server"),
-                             .proxy = TextAt(cluster, "proxy-url"),
-                             .server_name = TextAt(cluster, "tls-server-name")};
+  http::Endpoint endpoint = {.url = TextAt(cluster, "/server"),
+                             .proxy = TextAt(cluster, "/proxy-url"),
+                             .server_name = TextAt(cluster, "/tls-server-name")};
   const std::string host = HostOf(endpoint.url);
   const bool is_local = host == "localhost" || host == "127.0.0.1" || host == "::1";
   if (!absl::StartsWithIgnoreCase(endpoint.url, "https://") && !is_local) {
@@ -107,9 +107,9 @@ Json DescribeCluster(const Json& cluster, const http::Endpoint& endpoint) {
   }
   if (!endpoint.server_name.empty()) described["tls-server-name"] = endpoint.server_name;
   if (!endpoint.proxy.empty()) described["proxy-url"] = endpoint.proxy;
-  for (const Json& entry : At(cluster, "extensions")) {
-    if (TextAt(entry, "name") == "client.authentication.k8s.io/exec") {
-      described["config"] = At(entry, "extension");
+  for (const Json& entry : At(cluster, "/extensions")) {
+    if (TextAt(entry, "/name") == "client.authentication.k8s.io/exec") {
+      described["config"] = At(entry, "/extension");
     }
   }
   return described;
@@ -120,26 +120,26 @@ absl::StatusOr<ExecPlugin> ReadPlugin(const Json& exec, Json cluster,
   RETURN_IF_ERROR(CheckSupported(exec, "user's exec",
                                  {"apiVersion", "command", "args", "env", "installHint",
                                   "interactiveMode", "provideClusterInfo"}));
-  ExecPlugin plugin = {.api_version = TextAt(exec, "apiVersion"),
-                       .install_hint = TextAt(exec, "installHint")};
+  ExecPlugin plugin = {.api_version = TextAt(exec, "/apiVersion"),
+                       .install_hint = TextAt(exec, "/installHint")};
   if (plugin.api_version != "client.authentication.k8s.io/v1" &&
       plugin.api_version != "client.authentication.k8s.io/v1beta1") {
     return BadKubeconfig("exec.apiVersion must be client.authentication.k8s.io/v1 or v1beta1");
   }
-  if (TextAt(exec, "interactiveMode") == "Always") {
+  if (TextAt(exec, "/interactiveMode") == "Always") {
     return BadKubeconfig("exec.interactiveMode is Always, but a daemon has no terminal");
   }
-  const std::string command = TextAt(exec, "command");
+  const std::string command = TextAt(exec, "/command");
   if (command.empty()) return BadKubeconfig("exec has no command");
   plugin.argv = {absl::StrContains(command, '/') ? (folder / command).string() : command};
-  for (const Json& argument : At(exec, "args")) plugin.argv.push_back(TextAt(argument));
-  for (const Json& variable : At(exec, "env")) {
-    plugin.environment[TextAt(variable, "name")] = TextAt(variable, "value");
+  for (const Json& argument : At(exec, "/args")) plugin.argv.push_back(TextAt(argument, ""));
+  for (const Json& variable : At(exec, "/env")) {
+    plugin.environment[TextAt(variable, "/name")] = TextAt(variable, "/value");
   }
   Json request = {{"apiVersion", plugin.api_version}, {"kind", "ExecCredential"}};
   request["spec"]["interactive"] = false;
   if (IsSwitchedOn(exec, "provideClusterInfo")) request["spec"]["cluster"] = std::move(cluster);
-  plugin.environment["KUBERNETES_EXEC_INFO"] = WriteJson(request);
+  plugin.environment["KUBERNETES_EXEC_INFO"] = TextOf(request);
   return plugin;
 }
 
@@ -149,20 +149,20 @@ absl::Status ReadUser(const Json& user, const Json& cluster, const std::filesyst
       CheckSupported(user, "user",
                      {"token", "tokenFile", "client-certificate", "client-key",
                       "client-certificate-data", "client-key-data", "exec", "extensions"}));
-  access.token = Secret(absl::StripAsciiWhitespace(TextAt(user, "token")));
-  if (const std::string file = TextAt(user, "tokenFile"); !file.empty()) {
+  access.token = Secret(absl::StripAsciiWhitespace(TextAt(user, "/token")));
+  if (const std::string file = TextAt(user, "/tokenFile"); !file.empty()) {
     access.token_file = folder / file;
     RETURN_IF_ERROR(CheckOutOfSandboxesSight(access.token_file));
   }
   ASSIGN_OR_RETURN(access.endpoint.client_certificate, ReadPem(user, "client-certificate", folder));
   ASSIGN_OR_RETURN(const std::string key, ReadPem(user, "client-key", folder));
   access.endpoint.client_key = Secret(key);
-  if (At(user, "exec").empty()) return absl::OkStatus();
+  if (At(user, "/exec").empty()) return absl::OkStatus();
   if (!access.token.empty() || !access.token_file.empty() || !key.empty()) {
     return BadKubeconfig("its user has both exec and another credential; keep one");
   }
-  ASSIGN_OR_RETURN(access.plugin,
-                   ReadPlugin(At(user, "exec"), DescribeCluster(cluster, access.endpoint), folder));
+  ASSIGN_OR_RETURN(access.plugin, ReadPlugin(At(user, "/exec"),
+                                             DescribeCluster(cluster, access.endpoint), folder));
   return absl::OkStatus();
 }
 
@@ -173,15 +173,15 @@ absl::StatusOr<ClusterAccess> ReadKubeconfig(const std::filesystem::path& file,
   RETURN_IF_ERROR(CheckOutOfSandboxesSight(file));
   ASSIGN_OR_RETURN(const std::string text, BackendStatusOr(ReadSmallFile(AT_FDCWD, file)));
   ASSIGN_OR_RETURN(const Json config, ParseYaml(text, Scalars::kText));
-  if (context.empty()) context = TextAt(config, "current-context");
+  if (context.empty()) context = TextAt(config, "/current-context");
   if (context.empty()) return BadKubeconfig("it has no current-context, and `context` names none");
   ASSIGN_OR_RETURN(const Json chosen, FindEntry(config, "context", context));
   RETURN_IF_ERROR(
       CheckSupported(chosen, "context", {"cluster", "user", "namespace", "extensions"}));
-  ASSIGN_OR_RETURN(const Json cluster, FindEntry(config, "cluster", TextAt(chosen, "cluster")));
-  ClusterAccess access = {.default_namespace = TextAt(chosen, "namespace")};
+  ASSIGN_OR_RETURN(const Json cluster, FindEntry(config, "cluster", TextAt(chosen, "/cluster")));
+  ClusterAccess access = {.default_namespace = TextAt(chosen, "/namespace")};
   ASSIGN_OR_RETURN(access.endpoint, ReadCluster(cluster, file.parent_path()));
-  if (const std::string name = TextAt(chosen, "user"); !name.empty()) {
+  if (const std::string name = TextAt(chosen, "/user"); !name.empty()) {
     ASSIGN_OR_RETURN(const Json user, FindEntry(config, "user", name));
     RETURN_IF_ERROR(ReadUser(user, cluster, file.parent_path(), access));
   }

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "backends/kubernetes/json.h"
+#include "backends/json/json.h"
 #include "daemon/core/sandbox_values.h"
 #include "daemon/core/settings.h"
 

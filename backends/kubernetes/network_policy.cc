@@ -22,10 +22,10 @@ Json DenyingPolicy() {
 }
 
 bool MeetsExpression(const Json& labels, const Json& expression) {
-  const Json& value = At(labels, TextAt(expression, "key"));
-  const Json& values = At(expression, "values");
+  const Json& value = MemberOf(labels, TextAt(expression, "/key"));
+  const Json& values = At(expression, "/values");
   const bool is_listed = std::ranges::find(values, value) != values.end();
-  const std::string test = TextAt(expression, "operator");
+  const std::string test = TextAt(expression, "/operator");
   if (test == "In") return is_listed;
   if (test == "NotIn") return !is_listed;
   if (test == "Exists") return !value.is_null();
@@ -33,13 +33,13 @@ bool MeetsExpression(const Json& labels, const Json& expression) {
 }
 
 bool OpensUp(const Json& spec, const Json& labels) {
-  for (const auto& [key, value] : At(spec, "podSelector", "matchLabels").items()) {
-    if (At(labels, key) != value) return false;
+  for (const auto& [key, value] : At(spec, "/podSelector/matchLabels").items()) {
+    if (MemberOf(labels, key) != value) return false;
   }
-  for (const Json& expression : At(spec, "podSelector", "matchExpressions")) {
+  for (const Json& expression : At(spec, "/podSelector/matchExpressions")) {
     if (!MeetsExpression(labels, expression)) return false;
   }
-  return !At(spec, "ingress").empty() || !At(spec, "egress").empty();
+  return !At(spec, "/ingress").empty() || !At(spec, "/egress").empty();
 }
 
 }  // namespace
@@ -52,22 +52,22 @@ Task<absl::Status> EnsureNetworkPolicy(ApiServer& api, std::string name_space, J
   for (int attempt = 1;; ++attempt) {
     CO_ASSIGN_OR_RETURN(const Json list, co_await api.List(path, ""));
     Json own;
-    for (const Json& policy : At(list, "items")) {
-      const std::string name = TextAt(policy, "metadata", "name");
+    for (const Json& policy : At(list, "/items")) {
+      const std::string name = TextAt(policy, "/metadata/name");
       if (name == kPolicyName) {
         own = policy;
-      } else if (OpensUp(At(policy, "spec"), labels)) {
+      } else if (OpensUp(At(policy, "/spec"), labels)) {
         co_return Error(Reason::kCapabilityMissing, "the NetworkPolicy ", Quoted(name),
                         " allows traffic of sandboxes; have it leave out pods with the label ",
                         kIsolatedLabel);
       }
     }
-    if (At(own, "spec") == At(wanted, "spec")) co_return absl::OkStatus();
+    if (At(own, "/spec") == At(wanted, "/spec")) co_return absl::OkStatus();
     absl::StatusOr<Reply> reply;
     if (own.is_null()) {
       reply = co_await api.Post(path, wanted);
     } else {
-      own["spec"] = At(wanted, "spec");
+      own["spec"] = At(wanted, "/spec");
       reply = co_await api.Put(absl::StrCat(path, "/", kPolicyName), own);
     }
     CO_RETURN_IF_ERROR(reply);

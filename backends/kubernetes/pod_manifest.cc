@@ -67,7 +67,7 @@ Json GuestInstaller(const KubernetesSettings& settings, const Json& sandbox) {
   // The same resources add nothing to the pod's, and satisfy the same quotas.
   for (const char* const key :
        {"securityContext", "resources", "imagePullPolicy", "terminationMessagePolicy"}) {
-    installer[key] = At(sandbox, key);
+    installer[key] = MemberOf(sandbox, key);
   }
   return installer;
 }

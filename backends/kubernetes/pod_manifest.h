@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "backends/kubernetes/json.h"
+#include "backends/json/json.h"
 #include "backends/kubernetes/kubernetes_settings.h"
 #include "daemon/core/sandbox_values.h"
 

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "backends/kubernetes/json.h"
+#include "backends/json/json.h"
 #include "daemon/core/sandbox_values.h"
 
 namespace sandboxd::kubernetes {

@@ -83,9 +83,9 @@ absl::Status Impose(Json& written, const Json& rules, const std::string& path) {
     const std::string where = absl::StrCat(path, ".", key);
     if (rule.is_object()) {
       RETURN_IF_ERROR(Impose(written[key], rule, where));
-    } else if (const Json& value = At(written, key); !value.is_null() && value != rule) {
-      return BadTemplate(where, rule.is_null() ? "is not for the template to set"
-                                               : "can only be " + WriteJson(rule));
+    } else if (const Json& value = MemberOf(written, key); !value.is_null() && value != rule) {
+      return BadTemplate(
+          where, rule.is_null() ? "is not for the template to set" : "can only be " + TextOf(rule));
     } else if (!rule.is_null()) {
       written[key] = rule;
     }
@@ -114,7 +114,7 @@ absl::Status ShapeContainers(Json& spec) {
   Json sandbox = {{"name", kSandboxContainer}};
   Json& containers = spec["containers"];
   const auto written = std::ranges::find_if(
-      containers, [](const Json& each) { return TextAt(each, "name") == kSandboxContainer; });
+      containers, [](const Json& each) { return TextAt(each, "/name") == kSandboxContainer; });
   if (written != containers.end()) {
     sandbox = *written;
     containers.erase(written);
@@ -126,7 +126,7 @@ absl::Status ShapeContainers(Json& spec) {
   for (const char* const kind : {"initContainers", "containers"}) {
     for (Json& container : spec[kind]) {
       RETURN_IF_ERROR(Impose(container, ParseJson(kContainerRules),
-                             absl::StrCat(".spec.", kind, ".", TextAt(container, "name"))));
+                             absl::StrCat(".spec.", kind, ".", TextAt(container, "/name"))));
     }
   }
   return absl::OkStatus();
@@ -141,7 +141,7 @@ absl::StatusOr<Json> ReadPodTemplate(const std::string& text) {
   }
   RETURN_IF_ERROR(CheckRestricted(pod, ""));
   RETURN_IF_ERROR(FillIn(pod, ParseJson(kPodDefaults), ""));
-  if (TextAt(pod, "spec", "securityContext", "seccompProfile", "type").empty()) {
+  if (TextAt(pod, "/spec/securityContext/seccompProfile/type").empty()) {
     return BadTemplate(".spec.securityContext.seccompProfile", "needs a type");
   }
   RETURN_IF_ERROR(Impose(pod, ParseJson(kPodRules), ""));

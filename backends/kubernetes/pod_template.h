@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "backends/kubernetes/json.h"
+#include "backends/json/json.h"
 
 namespace sandboxd::kubernetes {
 

@@ -26,14 +26,14 @@ spec:
   - {name: sidecar, image: x}
   - {name: sandbox, imagePullPolicy: Always}
 )"),
-                       "spec");
-  EXPECT_EQ(At(spec, "nodeSelector").size(), 3);
-  EXPECT_EQ(At(spec, "securityContext", "runAsUser"), 1234);
-  EXPECT_FALSE(At(spec, "securityContext").contains("runAsGroup"));
-  const Json& containers = At(spec, "containers");
+                       "/spec");
+  EXPECT_EQ(At(spec, "/nodeSelector").size(), 3);
+  EXPECT_EQ(At(spec, "/securityContext/runAsUser"), 1234);
+  EXPECT_FALSE(At(spec, "/securityContext").contains("runAsGroup"));
+  const Json& containers = At(spec, "/containers");
   ASSERT_EQ(containers.size(), 2);
-  EXPECT_EQ(TextAt(containers[0], "imagePullPolicy"), "Always");
-  EXPECT_EQ(At(containers[1], "securityContext", "allowPrivilegeEscalation"), false);
+  EXPECT_EQ(TextAt(containers[0], "/imagePullPolicy"), "Always");
+  EXPECT_EQ(At(containers[1], "/securityContext/allowPrivilegeEscalation"), false);
 }
 
 TEST(PodTemplate, ReadsYamlAsKubectlDoes) {
@@ -42,7 +42,7 @@ base: &base {a: 1, b: 2}
 x: {b: 3, <<: *base, mode: 0644, on: Yes, text: "1", size: 1Gi, part: 0.5}
 ---
 )"),
-                       "x");
+                       "/x");
   EXPECT_EQ(read, ParseJson(R"({"a": 1, "b": 3, "mode": 420, "on": true, "text": "1",
                                 "size": "1Gi", "part": 0.5})"));
 }

@@ -47,12 +47,12 @@ Task<absl::Status> PodWatch::Relist() {
     if (pod->has_existed) missing.insert(name);
   }
   CO_ASSIGN_OR_RETURN(const Json list, co_await api_.List(path_, selector_));
-  for (const Json& pod : At(list, "items")) {
+  for (const Json& pod : At(list, "/items")) {
     Update(pod);
-    missing.erase(TextAt(pod, "metadata", "name"));
+    missing.erase(TextAt(pod, "/metadata/name"));
   }
   for (const std::string& name : missing) Forget(name);
-  version_ = TextAt(list, "metadata", "resourceVersion");
+  version_ = TextAt(list, "/metadata/resourceVersion");
   co_return absl::OkStatus();
 }
 
@@ -91,16 +91,16 @@ Task<absl::Status> PodWatch::WatchOnce() {
     CO_ASSIGN_OR_RETURN(const std::optional<std::string> line, co_await stream->ReadLine());
     if (!line) co_return absl::OkStatus();
     const Json event = ParseJson(*line);
-    const std::string type = TextAt(event, "type");
-    const Json& object = At(event, "object");
-    version_ = TextAt(object, "metadata", "resourceVersion");
+    const std::string type = TextAt(event, "/type");
+    const Json& object = At(event, "/object");
+    version_ = TextAt(object, "/metadata/resourceVersion");
     if (type == "ERROR" || version_.empty()) {
       version_.clear();
-      refusal.status = At(object, "code") == 410 ? 410 : 500;
+      refusal.status = At(object, "/code") == 410 ? 410 : 500;
       refusal.body = object;
     } else if (type != "BOOKMARK") {
       Update(object);
-      if (type == "DELETED") Forget(TextAt(object, "metadata", "name"));
+      if (type == "DELETED") Forget(TextAt(object, "/metadata/name"));
     }
   }
   if (refusal.status != 410) co_return refusal.Check("watch pods");
@@ -109,7 +109,7 @@ Task<absl::Status> PodWatch::WatchOnce() {
 }
 
 void PodWatch::Update(const Json& pod) {
-  const std::string name = TextAt(pod, "metadata", "name");
+  const std::string name = TextAt(pod, "/metadata/name");
   PodState state = PodState::Of(pod);
   if (const std::string known = Follow(name)->state.uid; !known.empty() && known != state.uid) {
     Forget(name);

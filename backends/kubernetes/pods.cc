@@ -49,7 +49,7 @@ Task<absl::StatusOr<std::shared_ptr<WatchedPod>>> Pods::Create(std::string name,
   const std::shared_ptr<WatchedPod> pod = watch_.Follow(name);
   CO_ASSIGN_OR_RETURN(const Reply made,
                       co_await api_.Post(path_ + "?fieldValidation=Strict", manifest));
-  if (TextAt(made.body, "reason") == "AlreadyExists") {
+  if (TextAt(made.body, "/reason") == "AlreadyExists") {
     // The request was sent twice, because its first reply was lost.
     CO_ASSIGN_OR_RETURN(const Reply found, co_await api_.Get(absl::StrCat(path_, "/", name)));
     if (!IsOurs(found.body)) co_return made.Check("make the pod");
@@ -89,7 +89,7 @@ Task<absl::Status> Pods::Delete(std::string name) {
   if (is_ours) {
     pod->has_existed = true;
     Json options;
-    options["preconditions"]["uid"] = TextAt(reply.body, "metadata", "uid");
+    options["preconditions"]["uid"] = TextAt(reply.body, "/metadata/uid");
     CO_ASSIGN_OR_RETURN(reply, co_await api_.Delete(target, options));
   }
   // A conflict means that another pod has taken its name.
@@ -111,16 +111,16 @@ Task<absl::StatusOr<std::vector<std::string>>> Pods::List() {
   CO_ASSIGN_OR_RETURN(const Json list,
                       co_await api_.List(path_, absl::StrCat(kOwnerLabel, "=", owner_)));
   std::vector<std::string> names;
-  for (const Json& pod : At(list, "items")) {
-    if (IsOurs(pod)) names.push_back(TextAt(pod, "metadata", "name"));
+  for (const Json& pod : At(list, "/items")) {
+    if (IsOurs(pod)) names.push_back(TextAt(pod, "/metadata/name"));
   }
   co_return names;
 }
 
 bool Pods::IsOurs(const Json& pod) const {
-  const Json& labels = At(pod, "metadata", "labels");
-  return TextAt(labels, kOwnerLabel) == owner_ &&
-         TextAt(labels, kIdLabel) == TextAt(pod, "metadata", "name");
+  const Json& labels = At(pod, "/metadata/labels");
+  return TextOfMember(labels, kOwnerLabel) == owner_ &&
+         TextOfMember(labels, kIdLabel) == TextAt(pod, "/metadata/name");
 }
 
 Task<absl::Status> AwaitStart(WatchedPod& pod, std::chrono::nanoseconds schedule_timeout,

@@ -52,7 +52,7 @@ class JsonBuilder : public YAML::EventHandler {
     constexpr size_t kMaxCopiedBytes = size_t{1} << 20U;
     mark_ = mark;
     if (!anchors_.contains(anchor)) Fail("an alias stands within its own anchor");
-    copied_bytes_ += WriteJson(anchors_[anchor]).size();
+    copied_bytes_ += TextOf(anchors_[anchor]).size();
     if (copied_bytes_ > kMaxCopiedBytes) Fail("aliases stand for more than 1 MiB");
     Add(mark, YAML::NullAnchor, anchors_[anchor]);
   }

@@ -33,29 +33,28 @@ struct DockerRivals {
 
   // With no network, which is the quickest, and no limits.
   Task<absl::Status> CreateContainer() {
-    const docker::Json plan = {{"Image", "sandboxd.test/debian"},
-                               {"Cmd", docker::Json::array({"sleep", "infinity"})},
-                               {"HostConfig", {{"NetworkMode", "none"}}}};
+    const Json plan = {{"Image", "sandboxd.test/debian"},
+                       {"Cmd", Json::array({"sleep", "infinity"})},
+                       {"HostConfig", {{"NetworkMode", "none"}}}};
     CO_ASSIGN_OR_RETURN(const auto made, co_await engine.Post("/containers/create", plan));
-    container = "/containers/" + docker::At<std::string>(made, "/Id");
+    container = "/containers/" + At<std::string>(made, "/Id");
     co_return (co_await engine.Call("POST", container + "/start")).status();
   }
 
   absl::Status RemoveContainer() { return RunLoopUntilDone(engine.Delete(container + "?force=1")); }
 
   Task<absl::Status> ExecInContainer() {
-    const docker::Json command = {
-        {"Cmd", docker::Json::array({kTrue})}, {"AttachStdout", true}, {"AttachStderr", true}};
+    const Json command = {
+        {"Cmd", Json::array({kTrue})}, {"AttachStdout", true}, {"AttachStderr", true}};
     CO_ASSIGN_OR_RETURN(const auto made, co_await engine.Post(container + "/exec", command));
-    const std::string exec = "/exec/" + docker::At<std::string>(made, "/Id");
-    CO_ASSIGN_OR_RETURN(const auto output,
-                        co_await engine.Hijack(exec + "/start", docker::Json::object()));
+    const std::string exec = "/exec/" + At<std::string>(made, "/Id");
+    CO_ASSIGN_OR_RETURN(const auto output, co_await engine.Hijack(exec + "/start", Json::object()));
     std::array<char, 1> buffer{};
     if (co_await output->Read(buffer) != 0) co_return absl::InternalError("an exec complained");
     while (true) {
       CO_ASSIGN_OR_RETURN(const auto state, co_await engine.Call("GET", exec + "/json"));
-      if (docker::At<bool>(state, "/Running")) continue;
-      const bool succeeded = docker::At<docker::Json>(state, "/ExitCode") == 0;
+      if (At<bool>(state, "/Running")) continue;
+      const bool succeeded = At<Json>(state, "/ExitCode") == 0;
       co_return succeeded ? absl::OkStatus() : absl::InternalError("an exec failed");
     }
   }

@@ -1,19 +1,29 @@
-#include "backends/hosted/json.h"
+#include "backends/json/json.h"
 
-namespace sandboxd::hosted {
+#include <algorithm>
+
+namespace sandboxd {
+namespace {
+
+const Json& NullJson() {
+  static const auto* const null = new Json();
+  return *null;
+}
+
+bool IsDeeperThan(const Json& json, int levels) {
+  return json.is_structured() && std::ranges::any_of(json, [&](const Json& child) {
+           return levels == 0 || IsDeeperThan(child, levels - 1);
+         });
+}
+
+}  // namespace
 
 Json ParseJson(std::string_view text) {
   // Copying and printing recurse.
   constexpr int kMaxDepth = 64;
-  bool too_deep = false;
-  Json json = Json::parse(
-      text,
-      [&](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
-        too_deep = too_deep || depth > kMaxDepth;
-        return !too_deep;
-      },
-      /*allow_exceptions=*/false);
-  if (too_deep || json.is_discarded()) return nullptr;
+  // A parser with a callback could stop early, but takes quadratic time for a list of objects.
+  Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (json.is_discarded() || IsDeeperThan(json, kMaxDepth)) return nullptr;
   return json;
 }
 
@@ -21,13 +31,17 @@ std::string TextOf(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+const Json& MemberOf(const Json& json, std::string_view name) {
+  const auto found = json.find(name);
+  return found == json.end() ? NullJson() : *found;
+}
+
 const Json& At(const Json& json, std::string_view pointer) {
-  static const auto* const null = new Json();
   try {
     const Json::json_pointer parsed{std::string(pointer)};
-    return json.contains(parsed) ? json.at(parsed) : *null;
+    return json.contains(parsed) ? json.at(parsed) : NullJson();
   } catch (const Json::exception&) {
-    return *null;
+    return NullJson();
   }
 }
 
@@ -42,6 +56,10 @@ std::string TextAt(const Json& json, std::string_view pointer) {
   return found.is_string() ? found.get<std::string>() : "";
 }
 
+std::string TextOfMember(const Json& json, std::string_view name) {
+  return TextAt(MemberOf(json, name), "");
+}
+
 int64_t NumberAt(const Json& json, std::string_view pointer) {
   const Json& found = At(json, pointer);
   if (found.is_number_integer()) return found.get<int64_t>();
@@ -54,4 +72,4 @@ bool FlagAt(const Json& json, std::string_view pointer) {
   return found.is_boolean() && found.get<bool>();
 }
 
-}  // namespace sandboxd::hosted
+}  // namespace sandboxd
