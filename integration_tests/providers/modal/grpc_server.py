@@ -18,10 +18,9 @@ from grpclib.encoding.base import StatusDetailsCodecBase
 from grpclib.encoding.proto import ProtoCodec
 from grpclib.exceptions import StreamTerminatedError
 from grpclib.server import Server
-from modal_proto import api_pb2
-
 from integration_tests.providers.shared.faults import Fault
 from integration_tests.providers.shared.stand_in import StandIn
+from modal_proto import api_pb2
 
 GARBAGE = b"\xff\xff\xff"
 WINDOW = 4 << 20
@@ -89,7 +88,7 @@ class GrpcServer:
         server = Server([self], codec=_Codec(), status_details_codec=_Details(), config=windows)
         await server.start("127.0.0.1", 0, ssl=tls)
         self._stand_in.cleanup.callback(server.close)
-        listening: Any = server._server  # noqa: SLF001
+        listening: Any = server._server
         port = await self._stand_in.front(listening.sockets[0].getsockname()[1])
         return f"{'https' if tls else 'http'}://127.0.0.1:{port}"
 
@@ -160,8 +159,8 @@ class GrpcServer:
         if fault is Fault.CUT_SHORT:
             whole = struct.pack(">?I", False, reply.ByteSize()) + reply.SerializeToString()
             await stream.send_initial_metadata()
-            await stream._stream.send_data(whole[: len(whole) // 2])  # noqa: SLF001
+            await stream._stream.send_data(whole[: len(whole) // 2])
         if fault in (Fault.CUT_SHORT, Fault.LOST):
-            stream.peer._transport.close()  # noqa: SLF001
+            stream.peer._transport.close()
             await asyncio.Event().wait()  # The end of the connection cancels this.
         await stream.send_message(GARBAGE if fault is Fault.MALFORMED else reply)

@@ -7,10 +7,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 from grpclib import GRPCError, Status
-from modal_proto import task_command_router_pb2 as wire
-
 from integration_tests.providers.shared.process import Pipe, Process
 from integration_tests.providers.shared.stand_in import Sandbox, StandIn
+from modal_proto import task_command_router_pb2 as wire
 
 from .grpc_server import Call
 

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from grpclib import GRPCError, Status
-from modal_proto import api_pb2 as api
-
 from integration_tests.providers.shared.stand_in import Sandbox, StandIn
+from modal_proto import api_pb2 as api
 
 from .grpc_server import Call
 from .router import Fields
@@ -90,7 +89,10 @@ class Storage:
         image_id = self._image_ids.setdefault(reference, f"im-{secrets.token_hex(11)}")
         result: Fields = {"status": api.GenericResult.GENERIC_STATUS_SUCCESS}
         if reference.removeprefix("docker.io/library/") not in REGISTRY:
-            result = {"status": api.GenericResult.GENERIC_STATUS_FAILURE, "exception": "no manifest"}
+            result = {
+                "status": api.GenericResult.GENERIC_STATUS_FAILURE,
+                "exception": "no manifest",
+            }
         self._builds[image_id] = result
         return {"image_id": image_id, "result": result if image_id in self._built else None}
 
