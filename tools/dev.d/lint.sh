@@ -89,6 +89,9 @@ linters_for() {
     /deploy/helm/*) echo helm ;;
     /.github/workflows/*) echo actionlint ;;
     *_pb2.py | *_pb2.pyi | *_pb2_grpc.py | *_pb2_grpc.pyi) ;;
+    /integration_tests/providers/*/test_*.py | /integration_tests/providers/*/sdk_*.py | \
+      */conftest.py | /integration_tests/providers/shared/daemon.py) echo ruff ;;
+    /integration_tests/providers/*.py) echo ruff mypy ;;
     /daemon/code/kernels/*.py | /clients/python/src/*.py | /clients/python/examples/*.py | /tools/*.py | \
       /backends/plugin/example/*.py)
       echo ruff mypy

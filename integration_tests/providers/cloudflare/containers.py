@@ -19,6 +19,13 @@ SLEEP_AFTER = 600
 PID, STDOUT, STDERR, EXIT = range(4)
 
 
+def _fits_at_once(fifo: int, data: bytes) -> bool:
+    try:
+        return os.write(fifo, data) == len(data)
+    except BlockingIOError:
+        return False
+
+
 class Containers:
     def __init__(self, server: StandIn, *, writes_like_bun: bool) -> None:
         self.max_instances = 1000
@@ -120,7 +127,7 @@ class Containers:
             try:
                 if not self._writes_like_bun:
                     await pipe.write(data)
-                elif (file.raw.write(data) or 0) < len(data):
+                elif not _fits_at_once(file.fileno(), data):
                     await asyncio.Event().wait()  # Bun 1.3.12 never gets over a full FIFO.
             finally:
                 pipe.close()

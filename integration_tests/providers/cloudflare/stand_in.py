@@ -45,7 +45,7 @@ const config :Workerd.Config = (
 class Cloudflare(HttpStandIn):
     entry = HERE / "bridge.js"
     date = "2025-05-06"
-    classes = (("Sandbox", "Sandbox"), ("WarmPool", "WarmPool"))
+    classes: tuple[tuple[str, str], ...] = (("Sandbox", "Sandbox"), ("WarmPool", "WarmPool"))
     """The bindings of Durable Objects, each with its class."""
     writes_like_bun = True
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from google.protobuf.message_factory import GetMessageClass
+from google.protobuf.message_factory import GetMessageClass  # type: ignore[import-untyped]
 from grpclib import GRPCError, Status
 from grpclib.config import Configuration
 from grpclib.const import Cardinality, Handler
@@ -24,6 +24,8 @@ from modal_proto import api_pb2
 
 GARBAGE = b"\xff\xff\xff"
 WINDOW = 4 << 20
+
+CARDINALITIES = {(each.client_streaming, each.server_streaming): each for each in Cardinality}
 
 
 @dataclass
@@ -45,7 +47,7 @@ class _Details(StatusDetailsCodecBase):
         whole = api_pb2.RPCStatus(code=status.value, message=message or "")
         for detail in details:
             whole.details.add().Pack(detail, type_url_prefix="type.modal.com/")
-        return whole.SerializeToString()
+        return bytes(whole.SerializeToString())
 
     def decode(self, status: Status, message: str | None, data: bytes) -> Any:
         raise NotImplementedError
@@ -96,7 +98,7 @@ class GrpcServer:
         return {
             f"/{self._service.full_name}/{method.name}": Handler(
                 partial(self._serve, method),
-                Cardinality((method.client_streaming, method.server_streaming)),
+                CARDINALITIES[method.client_streaming, method.server_streaming],
                 GetMessageClass(method.input_type),
                 GetMessageClass(method.output_type),
             )

@@ -21,7 +21,7 @@ REGISTRY = ("python:3.13-slim", "debian:bookworm-slim")
 
 
 async def _copy(source: Path, target: Path) -> None:
-    await asyncio.to_thread(subprocess.run, ["cp", "-aT", source, target], check=True)
+    await asyncio.to_thread(subprocess.run, ["cp", "-aT", str(source), str(target)], check=True)
 
 
 class Storage:

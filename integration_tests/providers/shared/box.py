@@ -10,7 +10,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 from . import box_init
 from .cgroup import Cgroup
@@ -164,7 +164,7 @@ class Box:
         reply, _ = await self._ask(call=name, arguments=arguments, user=user or self.spec.user)
         return os.stat_result(reply["result"]) if name in ("stat", "lstat") else reply["result"]
 
-    async def open(self, path: str, mode: str = "rb", *, user: str | None = None) -> BinaryIO:
+    async def open(self, path: str, mode: str = "rb", *, user: str | None = None) -> IO[bytes]:
         """Opens a file as the user, in the mode `rb`, `wb` or `ab`."""
         arguments = [path, OPEN_FLAGS[mode] | os.O_NONBLOCK, 0o644]
         _, (file,) = await self._ask(call="open", arguments=arguments, user=user or self.spec.user)
@@ -248,7 +248,7 @@ class Box:
     async def _set_up(self, link: socket.socket, cgroup: Cgroup) -> None:
         binds = [(path, path, True) for path in HOST_FOLDERS]
         binds.append((f"{self.root}/.usr-local", "/usr/local", False))
-        binds += [(str(folder), *rest) for folder, *rest in self.spec.volumes]
+        binds += [(str(folder), path, flag) for folder, path, flag in self.spec.volumes]
         plan = {"root": str(self.root), "binds": binds, "sites": ENDPOINTS}
         box_init.send(link, {**plan, "cgroups": cgroup.join_files()}, [])
         reply, (outside, *listeners) = await asyncio.to_thread(box_init.receive, link)

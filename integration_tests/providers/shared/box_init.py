@@ -159,14 +159,14 @@ def serve(link: socket.socket) -> None:
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     while True:
-        ready = select.select([link, woken], [], [])[0]
+        ready = select.select([link.fileno(), woken], [], [])[0]
         if woken in ready:
             os.read(woken, 4096)
             with contextlib.suppress(ChildProcessError):
                 while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                     code = os.waitstatus_to_exitcode(ended[1])
                     send(link, {"ended": ended[0], "code": code}, [])
-        if link in ready:
+        if link.fileno() in ready:
             request = receive(link)[0]
             try:
                 reply = answer(request)

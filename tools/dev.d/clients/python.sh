@@ -71,19 +71,25 @@ test_python() {
 lint_mypy() {
   local file suite prefix status=0
   local -A files_of=()
-  local -a chosen
+  local -a chosen flags
   for file; do
     suite=python
     if [[ $file =~ /(integrations|examples)/([a-z_]+)[./] && -e $PYPI/${BASH_REMATCH[2]}.txt ]]; then
       suite=${BASH_REMATCH[2]}
+    elif [[ $file =~ integration_tests/providers/([a-z0-9]+) ]]; then
+      suite=provider_${BASH_REMATCH[1]}
+      [[ -e $PYPI/$suite.txt ]] || suite=providers
     fi
     files_of[$suite]+=$file$'\n'
   done
   for suite in "${!files_of[@]}"; do
     mapfile -t chosen < <(printf %s "${files_of[$suite]}")
+    flags=()
+    # The stand-ins use syntax that is newer than the linters' own Python.
+    [[ $suite != provider* ]] || flags=(--explicit-package-bases --native-parser --python-version 3.13)
     prefix=$(python_environment "$suite" pinned) &&
       MYPYPATH=$ROOT/clients/python/src mypy --strict --no-error-summary "--cache-dir=$prefix/mypy" \
-        --python-executable "$prefix/bin/python" "${chosen[@]}" || status=1
+        --python-executable "$prefix/bin/python" "${flags[@]}" "${chosen[@]}" || status=1
   done
   return "$status"
 }
