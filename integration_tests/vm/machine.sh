@@ -78,13 +78,19 @@ vm_make_image() {
     "${as_root[@]}" /sbin/mke2fs -q -t ext4 -O ^has_journal -m 0 -d "$3" "$1"
 }
 
+# Makes the folder $1 bootable: its first process hands over to that of the payload.
+vm_add_init() {
+  printf '#!/bin/sh\nmount -t devtmpfs dev /dev\nmount /dev/nvme0n2 /payload\nexec /payload/init\n' \
+    >"$1/init" && chmod +x "$1/init" && mkdir "$1/payload"
+}
+
 # Makes the root file system $1 from the packages that follow.
 vm_make_root() (
   local tree=$1.tree name
   say "making the virtual machine's root file system (once)"
   umask 022
   rm -rf "$tree"
-  mkdir -p "$tree"/{dev,etc,payload,proc,root,run,sys,tmp,var/tmp} || exit
+  mkdir -p "$tree"/{dev,etc,proc,root,run,sys,tmp,var/tmp} || exit
   chmod 1777 "$tree"/{tmp,var/tmp}
   vm_root_paths "${@:2}" |
     tar --create --no-recursion --ignore-failed-read --warning=none --files-from - 2>/dev/null |
@@ -96,9 +102,7 @@ vm_make_root() (
   echo '127.0.0.1 localhost' >"$tree/etc/hosts"
   touch "$tree"/etc/{subuid,subgid,login.defs}
   ln -s /proc/self/mounts "$tree/etc/mtab"
-  printf '#!/bin/sh\nmount -t devtmpfs dev /dev\nmount /dev/nvme0n2 /payload\nexec /payload/init\n' \
-    >"$tree/init"
-  chmod +x "$tree/init"
+  vm_add_init "$tree" || exit
   vm_make_image "$1" 16G "$tree" && rm -r "$tree"
 )
 
@@ -120,10 +124,15 @@ vm_root_image() {
 # most $2 seconds. What the job put in /payload/results comes back in $1/results. Fails unless the
 # job ran to its end and succeeded.
 vm_run() {
-  local payload=$1 kernel=$VM_CACHE/$VM_KERNEL_PACKAGE root_image
+  local root_image
+  root_image=$(vm_root_image) && cp "$VM_SOURCE/init" "$1" && vm_boot "$1" "$2" "$root_image"
+}
+
+# As vm_run, with the root file system $3, for a payload that has its own `init`.
+vm_boot() {
+  local payload=$1 root_image=$3 kernel=$VM_CACHE/$VM_KERNEL_PACKAGE
   cached "$kernel" vm_fetch_kernel || return
-  root_image=$(vm_root_image) || return
-  cp "$VM_SOURCE/init" "$kernel"/*.ko* "$payload" &&
+  cp "$kernel"/*.ko* "$payload" &&
     chmod -R a+rX "$payload" &&
     vm_make_image "$payload.img" 4G "$payload" || return
   # This kernel has NVMe and ext4 built in, so it needs no initramfs.
