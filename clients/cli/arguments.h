@@ -37,6 +37,12 @@ enum class Action : uint8_t {
   kInterruptContext,
   kRemoveContext,
   kMcp,
+  kRunAgent,  // From here to kListAgents, see IsAgentAction.
+  kContinueAgent,
+  kAttachAgent,
+  kCancelAgent,
+  kListAgentRuns,
+  kListAgents,
   kBackends,
   kDoctor,
   kConformance,
@@ -166,6 +172,29 @@ struct CodeArguments {
   uint64_t max_output_bytes = 0;
 };
 
+struct AgentArguments {
+  std::string id;
+  std::string run_id;
+  std::string prompt;
+  std::string repository;
+  std::string description_file;
+  std::string model;
+  std::string base_url;
+  std::string secret;
+  bool lenient = false;
+  std::string program;
+  std::string directory;
+  std::vector<std::string> verify;
+  std::optional<std::chrono::nanoseconds> verify_timeout;
+  std::vector<std::string> artifacts;
+  std::string artifacts_folder;
+  std::string diff = "conversation";
+  bool keep = false;
+  bool remove = false;
+  bool dry_run = false;
+  bool quiet = false;
+};
+
 struct AuditArguments {
   std::optional<uint32_t> last;
   bool follow = false;
@@ -235,6 +264,7 @@ struct Arguments {
   bool detach = false;
 
   CodeArguments code;
+  AgentArguments agent;  // With `timeout` and `detach`.
 
   std::string source;
   std::string destination;

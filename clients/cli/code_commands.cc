@@ -10,7 +10,6 @@
 #include <string_view>
 #include <system_error>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -22,14 +21,12 @@
 #include "clients/cli/io.h"
 #include "clients/cli/json.h"
 #include "clients/cli/table.h"
+#include "clients/cli/text_argument.h"
 #include "clients/cpp/code.h"
 #include "clients/cpp/durations.h"
-#include "clients/cpp/text_file.h"
 
 namespace sandboxd::cli {
 namespace {
-
-constexpr size_t kMaxCodeBytes = size_t{1} << 20U;
 
 constexpr auto kImageExtensions = std::to_array<std::pair<const char*, std::string_view>>({
     {"image/png", "png"},
@@ -38,20 +35,6 @@ constexpr auto kImageExtensions = std::to_array<std::pair<const char*, std::stri
     {"image/webp", "webp"},
     {"image/svg+xml", "svg"},
 });
-
-absl::StatusOr<std::string> ReadCode(const Arguments& arguments, const std::stop_token& stop) {
-  const std::string& given = arguments.argv.empty() ? arguments.code.source : arguments.argv[0];
-  std::string bytes = given == "-" ? "" : given;
-  std::vector<char> buffer(64 << 10);
-  while (given == "-" && bytes.size() <= kMaxCodeBytes) {
-    ASSIGN_OR_RETURN(const std::string_view piece, ReadSome(STDIN_FILENO, buffer, stop));
-    if (piece.empty()) break;
-    bytes += piece;
-  }
-  ASSIGN_OR_RETURN(std::string text, client::AsText(bytes, "the code", kMaxCodeBytes));
-  if (!IsUtf8(text)) return absl::InvalidArgumentError("the code is not UTF-8; save it as that");
-  return text;
-}
 
 // Saves a cell's images as 1.png, 2.png and so on, passing over the names that are taken.
 class ImageFolder {
@@ -154,7 +137,8 @@ absl::Status ListContexts(const client::Interpreter& interpreter, bool json) {
 absl::StatusOr<int> RunCode(const client::Client& client, const Arguments& arguments,
                             const std::stop_token& stop) {
   v1::Code code;
-  ASSIGN_OR_RETURN(*code.mutable_source(), ReadCode(arguments, stop));
+  const std::string& source = arguments.argv.empty() ? arguments.code.source : arguments.argv[0];
+  ASSIGN_OR_RETURN(*code.mutable_source(), ReadTextArgument(source, "the code", stop));
   code.set_context_id(arguments.code.context_id);
   code.set_language(FromWord<v1::Language>(arguments.code.language));
   code.set_max_output_bytes(arguments.code.max_output_bytes);

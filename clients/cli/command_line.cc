@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "clients/cli/admin_flags.h"
+#include "clients/cli/agent/agent_flags.h"
 #include "clients/cli/completion/scripts.h"
 #include "clients/cli/flag_values.h"
 #include "clients/cli/parser.h"
@@ -63,6 +64,7 @@ std::string ExplainStray(const Arguments& arguments, std::string_view word) {
   }
   if (word.starts_with('-')) return "unknown flag " + Quoted(flag);
   if (arguments.action == Action::kNone) return "unknown command " + Quoted(word);
+  if (!arguments.agent.prompt.empty()) return "the prompt must be one argument; put it in quotes";
   const bool runs = Runs(arguments);
   return absl::StrCat("unexpected argument ", Quoted(word), runs ? "; " : "", runs ? kHint : "");
 }
@@ -71,6 +73,7 @@ std::string ExplainStray(const Arguments& arguments, std::string_view word) {
 std::string FindConflict(const Arguments& arguments) {
   const bool runs = Runs(arguments);
   if (arguments.action == Action::kNone && arguments.help.empty()) return "name a command";
+  if (IsAgentAction(arguments.action)) return FindAgentConflict(arguments);
   if (runs && arguments.argv.empty()) return absl::StrCat("there is nothing to run; ", kHint);
   if (arguments.action == Action::kCode) {
     const size_t room = arguments.code.source == "-" ? 1 : 0;
@@ -110,6 +113,7 @@ std::unique_ptr<Parser> MakeParser(Arguments& arguments) {
       "Every command takes the flags for connecting, and every query takes --json.");
   DefineGlobalFlags(parser->flags(arguments.action), arguments);
   DefineSandboxCommands(parser->flags(arguments.action), arguments);
+  DefineAgentCommands(parser->flags(arguments.action), arguments);
   DefinePortCommands(parser->flags(arguments.action), arguments);
   DefineStorageCommands(parser->flags(arguments.action), arguments);
   DefineAdminCommands(parser->flags(arguments.action), arguments);

@@ -9,6 +9,8 @@
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "clients/cli/admin_commands.h"
+#include "clients/cli/agent/agent_commands.h"
+#include "clients/cli/agent/agent_flags.h"
 #include "clients/cli/approval_commands.h"
 #include "clients/cli/audit_commands.h"
 #include "clients/cli/code_commands.h"
@@ -228,13 +230,14 @@ bool NeedsCleanUp(const Arguments& arguments) {
   const Action action = arguments.action;
   return action == Action::kRun || action == Action::kDoctor || action == Action::kCopy ||
          action == Action::kAttach || action == Action::kPutSecret || action == Action::kCode ||
-         action == Action::kExport || action == Action::kMcp ||
+         action == Action::kExport || action == Action::kMcp || IsAgentAction(action) ||
          (action == Action::kCreate && arguments.manifest.given()) ||
          (action == Action::kExec && !arguments.detach);
 }
 
 absl::StatusOr<int> PerformWithCleanUp(const Arguments& arguments, const Interrupts& interrupts) {
   if (arguments.action == Action::kRun) return Run(arguments, interrupts);
+  if (IsAgentAction(arguments.action)) return PerformAgentCommand(arguments, interrupts.token());
   if (arguments.action == Action::kMcp) return ExitCodeOf(ServeMcp(arguments, interrupts));
   if (arguments.action == Action::kDoctor) {
     const v1::Backend report = Examine(arguments, interrupts.token());

@@ -14,6 +14,7 @@ namespace {
 
 constexpr size_t kMaxKinds = 10;
 constexpr absl::Duration kLastEventTime = absl::Seconds(5);
+constexpr absl::Duration kStragglerTime = absl::Milliseconds(100);
 
 }  // namespace
 
@@ -48,9 +49,9 @@ void Refusals::Count(const v1::Event& event) {
   }
 }
 
-void Refusals::Report() {
+void Refusals::Report(bool lives_on) {
   if (!thread_.joinable()) return;
-  AwaitStop(done_.get_token(), kLastEventTime);
+  AwaitStop(done_.get_token(), lives_on ? kStragglerTime : kLastEventTime);
   thread_.request_stop();
   thread_.join();
   for (const Kind& kind : kinds_) {

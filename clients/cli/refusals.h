@@ -21,7 +21,8 @@ class Refusals {
              const std::stop_token& interrupted);
 
   // Waits a moment for the last events, and writes a few lines to stderr if there were refusals.
-  void Report();
+  // With `lives_on`, no event says that there are no more.
+  void Report(bool lives_on = false);
 
  private:
   struct Kind {

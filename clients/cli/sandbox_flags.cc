@@ -158,6 +158,12 @@ void DefineCodeCommands(Flags program, Arguments& to) {
 
 }  // namespace
 
+void DefineNewSandboxFlags(Flags command, Arguments& to) {
+  SandboxFlags flags(command, to);
+  flags.NewSandbox();
+  flags.Config();
+}
+
 void DefineSandboxCommands(Flags program, Arguments& to) {
   const auto define = [&](Action action, const std::string& name, const std::string& help,
                           const std::string& usage = "") {

@@ -45,22 +45,6 @@ absl::StatusOr<client::Client> ConnectWith(const Arguments& arguments,
   return client::Client::Connect(options);
 }
 
-// Without the answer there is nothing to delete, so an interrupt does not cancel it at once. But a
-// create that waits for an approver must be withdrawn. One with a manifest cleans up by itself.
-absl::StatusOr<client::Sandbox> CreateUnlessInterrupted(
-    const client::Client& client, const v1::CreateSandboxRequest& request,
-    const std::vector<client::UploadSource>& uploads, const std::stop_token& interrupted) {
-  std::stop_source cancel;
-  const std::jthread timer([&](const std::stop_token& answered) {
-    AwaitEither(interrupted, answered);
-    const absl::Duration grace = request.has_manifest() ? absl::ZeroDuration() : kCreateGrace;
-    if (!AwaitStop(answered, grace)) cancel.request_stop();
-  });
-  ASSIGN_OR_RETURN(const client::Sandbox sandbox,
-                   CreateWithNotices(client.WithStop(cancel.get_token()), request, uploads));
-  return sandbox.WithStop({});
-}
-
 }  // namespace
 
 absl::StatusOr<client::Client> Connect(const Arguments& arguments) {
@@ -81,6 +65,29 @@ absl::StatusOr<client::Sandbox> CreateWithNotices(
   absl::StatusOr<client::Sandbox> sandbox = client.Create(request, uploads);
   RETURN_IF_ERROR(WithPresetHint(sandbox.status()));
   return sandbox;
+}
+
+// Without the answer there is nothing to delete, so an interrupt does not cancel it at once. But a
+// create that waits for an approver must be withdrawn. One with a manifest cleans up by itself.
+absl::StatusOr<client::Sandbox> CreateUnlessInterrupted(
+    const client::Client& client, const v1::CreateSandboxRequest& request,
+    const std::vector<client::UploadSource>& uploads, const std::stop_token& interrupted) {
+  std::stop_source cancel;
+  const std::jthread timer([&](const std::stop_token& answered) {
+    AwaitEither(interrupted, answered);
+    const absl::Duration grace = request.has_manifest() ? absl::ZeroDuration() : kCreateGrace;
+    if (!AwaitStop(answered, grace)) cancel.request_stop();
+  });
+  ASSIGN_OR_RETURN(const client::Sandbox sandbox,
+                   CreateWithNotices(client.WithStop(cancel.get_token()), request, uploads));
+  return sandbox.WithStop({});
+}
+
+void DeleteOrWarn(const client::Sandbox& sandbox) {
+  if (const absl::Status deleted = sandbox.Delete().status(); !deleted.ok()) {
+    Warn(absl::StrCat("could not delete ", sandbox.id(),
+                      ", which stays until its lease ends: ", deleted.message()));
+  }
 }
 
 void WarnOfUnenforcedDefaults(const client::Sandbox& sandbox) {
@@ -140,10 +147,7 @@ absl::StatusOr<int> WithFreshSandbox(
   ASSIGN_OR_RETURN(const client::Sandbox sandbox,
                    CreateUnlessInterrupted(client, request, uploads, interrupted));
   absl::StatusOr<int> code = work(sandbox);
-  if (const absl::Status deleted = sandbox.Delete().status(); !deleted.ok()) {
-    Warn(absl::StrCat("could not delete ", sandbox.id(),
-                      ", which stays until its lease ends: ", deleted.message()));
-  }
+  DeleteOrWarn(sandbox);
   return code;
 }
 

@@ -23,6 +23,13 @@ absl::StatusOr<client::Sandbox> CreateWithNotices(const client::Client& client,
                                                   const v1::CreateSandboxRequest& request,
                                                   const std::vector<client::UploadSource>& uploads);
 
+// The same, but an interrupt leaves either no sandbox, or one that it returns.
+absl::StatusOr<client::Sandbox> CreateUnlessInterrupted(
+    const client::Client& client, const v1::CreateSandboxRequest& request,
+    const std::vector<client::UploadSource>& uploads, const std::stop_token& interrupted);
+
+void DeleteOrWarn(const client::Sandbox& sandbox);
+
 void WarnOfUnenforcedDefaults(const client::Sandbox& sandbox);
 
 // The id, for filters that take no name. Empty stays empty.

@@ -4,6 +4,7 @@
 #define CLIENTS_CLI_COPY_ARCHIVE_H_
 
 #include <functional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -27,6 +28,10 @@ inline absl::Status Pour(const Source& source, const Sink& sink) {
 // Packs the contents of `directory`, without following the links in it. Leaves out sockets and
 // devices, and says so on stderr.
 absl::Status Pack(const std::string& directory, const Sink& sink);
+
+// The same without the entries, and all beneath them, that have these relative paths.
+absl::Status PackWithout(const std::string& directory, const std::set<std::string>& left_out,
+                         const Sink& sink);
 
 // Unpacks an untrusted archive into `directory`, which exists. Nothing lands outside it: no link is
 // followed, and `..`, absolute names and devices are refused. Owners and setuid bits are dropped.

@@ -41,7 +41,7 @@ class Packer {
   // Freeing the archive would pad a half-written file, which must not pass for the whole.
   ~Packer() { sent_ = absl::CancelledError("cancelled"); }
 
-  absl::Status Pack(const std::string& root) {
+  absl::Status Pack(const std::string& root, const std::set<std::string>& left_out) {
     path_ = root;
     RETURN_IF_ERROR(Check(archive_read_disk_open(disk_.get(), root.c_str()), disk_.get()));
     RETURN_IF_ERROR(
@@ -52,10 +52,11 @@ class Packer {
       const int found = archive_read_next_header(disk_.get(), &entry);
       if (found == ARCHIVE_EOF) return Check(archive_write_close(tar_.get()), tar_.get());
       RETURN_IF_ERROR(Check(found, disk_.get()));
-      archive_read_disk_descend(disk_.get());
       path_ = archive_entry_pathname(entry);
       std::string name = path_.substr(root.size());
       name.erase(0, name.find_first_not_of('/'));
+      if (left_out.contains(name)) continue;
+      archive_read_disk_descend(disk_.get());
       if (!name.empty()) RETURN_IF_ERROR(Add(entry, name));
     }
   }
@@ -120,10 +121,15 @@ class Packer {
 }  // namespace
 
 absl::Status Pack(const std::string& directory, const Sink& sink) {
+  return PackWithout(directory, {}, sink);
+}
+
+absl::Status PackWithout(const std::string& directory, const std::set<std::string>& left_out,
+                         const Sink& sink) {
   std::error_code error;
   const std::filesystem::path root = std::filesystem::canonical(directory, error);
   if (error) return absl::ErrnoToStatus(error.value(), "cannot read " + Quoted(directory));
-  return Packer(sink).Pack(root);
+  return Packer(sink).Pack(root, left_out);
 }
 
 }  // namespace sandboxd::cli

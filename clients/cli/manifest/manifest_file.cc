@@ -8,13 +8,9 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "base/status_macros.h"
-#include "base/text.h"
 #include "clients/cli/manifest/toml_fields.h"
 #include "clients/cpp/durations.h"
-#include "clients/cpp/text_file.h"
 
 namespace sandboxd::cli {
 namespace {
@@ -112,36 +108,13 @@ absl::Status ReadSetup(const TomlFields& fields, v1::SetupCommand& command) {
   return ReadUserAndTimeout(fields, command);
 }
 
-absl::StatusOr<toml::table> ParseManifestText(const std::string& file, std::string_view text) {
-  const auto refuse = [&](size_t line, std::string_view why) {
-    return absl::InvalidArgumentError(absl::StrCat(Printable(file), ":", line, ": ", why));
-  };
-  size_t number = 0;
-  for (const std::string_view line : absl::StrSplit(text, '\n')) {
-    ++number;
-    if (!IsUtf8(line)) return refuse(number, "the line is not UTF-8; save the file as UTF-8");
-    if (absl::StripSuffix(line, "\r").find('\r') != std::string_view::npos) {
-      return refuse(number, "a line ends with a lone CR; save the file with LF or CRLF");
-    }
-  }
-  try {
-    return toml::parse(text);
-  } catch (const toml::parse_error& error) {
-    return refuse(error.source().begin.line, "not valid TOML: " + Printable(error.description()));
-  }
-}
-
 }  // namespace
 
 absl::StatusOr<Workspace> ReadManifestFile(const std::string& file) {
-  ASSIGN_OR_RETURN(const std::string text,
-                   client::ReadTextFile(file, "the manifest", kMaxManifestBytes));
-  ASSIGN_OR_RETURN(const toml::table document, ParseManifestText(file, text));
+  ASSIGN_OR_RETURN(const toml::table document,
+                   ReadTomlFile(file, "the manifest", kMaxManifestBytes));
   const TomlFields top(file, document);
-  ASSIGN_OR_RETURN(const uint32_t version, top.Count("version"));
-  if (version > kManifestVersion) {
-    return top.Invalid("version", absl::StrCat("this sandboxctl reads version ", kManifestVersion));
-  }
+  RETURN_IF_ERROR(top.CheckVersion(kManifestVersion));
   RETURN_IF_ERROR(top.AllowOnly("a manifest", {"version", "environment", "entries", "setup"}));
 
   Workspace workspace;

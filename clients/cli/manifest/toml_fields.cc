@@ -7,12 +7,47 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "clients/cpp/text_file.h"
 
 namespace sandboxd::cli {
+
+absl::StatusOr<toml::table> ReadTomlFile(const std::string& file, std::string_view kind,
+                                         size_t max_bytes) {
+  ASSIGN_OR_RETURN(const std::string text, client::ReadTextFile(file, kind, max_bytes));
+  const auto refuse = [&](size_t line, std::string_view why) {
+    return absl::InvalidArgumentError(absl::StrCat(Printable(file), ":", line, ": ", why));
+  };
+  size_t number = 0;
+  for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    ++number;
+    if (!IsUtf8(line)) return refuse(number, "the line is not UTF-8; save the file as UTF-8");
+    if (absl::StripSuffix(line, "\r").find('\r') != std::string_view::npos) {
+      return refuse(number, "a line ends with a lone CR; save the file with LF or CRLF");
+    }
+  }
+  try {
+    return toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    return refuse(error.source().begin.line, "not valid TOML: " + Printable(error.description()));
+  }
+}
+
+std::vector<std::string> TomlFields::Keys() const {
+  std::vector<std::string> keys;
+  for (const auto& [key, node] : *table_) keys.emplace_back(key.str());
+  return keys;
+}
+
+absl::Status TomlFields::CheckVersion(uint32_t newest) const {
+  ASSIGN_OR_RETURN(const uint32_t version, Count("version"));
+  if (version <= newest) return absl::OkStatus();
+  return Invalid("version", absl::StrCat("this sandboxctl reads version ", newest));
+}
 
 absl::Status TomlFields::AllowOnly(std::string_view what,
                                    const std::vector<std::string_view>& keys) const {
@@ -38,7 +73,7 @@ absl::StatusOr<std::vector<std::string>> TomlFields::Texts(std::string_view key)
   std::vector<std::string> texts;
   if (!Has(key)) return texts;
   const toml::array* const items = table_->get(key)->as_array();
-  if (items == nullptr || !items->is_homogeneous(toml::node_type::string)) {
+  if (items == nullptr || (!items->empty() && !items->is_homogeneous(toml::node_type::string))) {
     return Invalid(key, R"(must be a list of quoted strings, such as ["make", "test"])");
   }
   for (const toml::node& item : *items) texts.push_back(item.as_string()->get());
@@ -98,6 +133,13 @@ absl::StatusOr<std::chrono::nanoseconds> TomlFields::Duration(std::string_view k
   if (!duration.ok()) return Invalid(key, duration.status().message());
   if (duration->count() == 0) return Invalid(key, "must be more than zero");
   return duration;
+}
+
+absl::StatusOr<TomlFields> TomlFields::Table(std::string_view key) const {
+  static const toml::table* const empty = new toml::table;
+  const toml::table* const table = Has(key) ? table_->get(key)->as_table() : empty;
+  if (table == nullptr) return Invalid(key, "must be a table");
+  return TomlFields(file_, *table);
 }
 
 absl::StatusOr<std::vector<TomlFields>> TomlFields::Tables(std::string_view key) const {

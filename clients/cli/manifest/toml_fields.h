@@ -2,6 +2,7 @@
 #define CLIENTS_CLI_MANIFEST_TOML_FIELDS_H_
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -16,6 +17,10 @@
 
 namespace sandboxd::cli {
 
+// `kind` is such as "the manifest".
+absl::StatusOr<toml::table> ReadTomlFile(const std::string& file, std::string_view kind,
+                                         size_t max_bytes);
+
 // The keys of one TOML table, read strictly. Every error has the file and the line. An absent key
 // reads as empty or zero.
 class TomlFields {
@@ -24,6 +29,11 @@ class TomlFields {
   TomlFields(std::string file, const toml::table& table) : file_(std::move(file)), table_(&table) {}
 
   bool Has(std::string_view key) const { return table_->contains(key); }
+  std::vector<std::string> Keys() const;
+  const toml::table& table() const { return *table_; }
+
+  // Refuses a `version` beyond `newest`.
+  absl::Status CheckVersion(uint32_t newest) const;
 
   // `what` is such as "a setup command".
   absl::Status AllowOnly(std::string_view what, const std::vector<std::string_view>& keys) const;
@@ -35,6 +45,7 @@ class TomlFields {
   absl::StatusOr<uint32_t> Count(std::string_view key) const;
   absl::StatusOr<std::optional<uint32_t>> Mode(std::string_view key) const;
   absl::StatusOr<std::chrono::nanoseconds> Duration(std::string_view key) const;
+  absl::StatusOr<TomlFields> Table(std::string_view key) const;
   absl::StatusOr<std::vector<TomlFields>> Tables(std::string_view key) const;
 
   // Points at the table itself if it lacks `key`.

@@ -1,0 +1,127 @@
+#include "clients/cli/agent/repository.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <filesystem>
+#include <set>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/status_macros.h"
+#include "base/text.h"
+#include "base/unique_fd.h"
+#include "clients/cli/copy/archive.h"
+#include "clients/cli/io.h"
+#include "clients/cli/manifest/manifest_flags.h"
+#include "clients/cpp/text_file.h"
+
+namespace sandboxd::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMaxGitConfigBytes = size_t{1} << 20U;
+
+bool LiesInRepository(fs::path folder) {
+  for (std::error_code unknown; !fs::exists(folder / ".git", unknown);
+       folder = folder.parent_path()) {
+    if (!folder.has_relative_path()) return false;
+  }
+  return true;
+}
+
+// Each path ends with a NUL, and that of a folder with a slash before it.
+absl::StatusOr<std::string> AskGitWhatItIgnores(const fs::path& folder) {
+  std::vector<std::string> words = {"git",      "-c",        "core.fsmonitor=",    "-C",
+                                    folder,     "ls-files",  "--exclude-standard", "-z",
+                                    "--others", "--ignored", "--directory"};
+  std::vector<char*> argv;
+  argv.reserve(words.size() + 1);
+  for (std::string& word : words) argv.push_back(word.data());
+  argv.push_back(nullptr);
+
+  const UniqueFd output(memfd_create("ignored", MFD_CLOEXEC));
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
+  pid_t pid = 0;
+  const int error = posix_spawnp(&pid, "git", &actions, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  int status = -1;
+  if (error == 0) TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+  const off_t size = status == 0 ? lseek(output.get(), 0, SEEK_END) : -1;
+  if (size >= 0) {
+    std::string paths(size, '\0');
+    if (pread(output.get(), paths.data(), paths.size(), 0) == size) return paths;
+  }
+  return absl::FailedPreconditionError(
+      "--repo: git " + std::string(error == 0 ? "failed" : "is missing") +
+      ", so it is not known what it ignores in " + Quoted(folder.native()) +
+      "; `--copy DIR:.` copies all of a folder");
+}
+
+// A user or a password in an HTTP address, or a header such as CI systems add.
+bool HoldsCredential(std::string_view git_config) {
+  for (const std::string_view word : absl::StrSplit(git_config, absl::ByAnyChar(" \t\n=\""))) {
+    if (absl::EqualsIgnoreCase(word, "extraheader")) return true;
+    const size_t scheme = word.find("://");
+    if (scheme == std::string_view::npos || !absl::StartsWithIgnoreCase(word, "http")) continue;
+    if (word.find('@') < word.find('/', scheme + 3)) return true;
+  }
+  return false;
+}
+
+absl::StatusOr<std::set<std::string>> FindWhatStaysHere(const fs::path& folder) {
+  std::set<std::string> paths;
+  if (!LiesInRepository(folder)) return paths;
+  ASSIGN_OR_RETURN(const std::string ignored, AskGitWhatItIgnores(folder));
+  for (const std::string_view path : absl::StrSplit(ignored, '\0', absl::SkipEmpty())) {
+    paths.emplace(absl::StripSuffix(path, "/"));
+  }
+  // In a worktree or a submodule, .git is a file that points to a folder of this machine.
+  if (std::error_code unknown; !fs::is_directory(folder / ".git", unknown)) paths.emplace(".git");
+  const absl::StatusOr<std::string> config =
+      client::ReadTextFile(folder / ".git/config", "git's config", kMaxGitConfigBytes);
+  if (config.ok() && HoldsCredential(*config)) {
+    Warn("left out .git/config, which seems to hold a credential");
+    paths.emplace(".git/config");
+  }
+  return paths;
+}
+
+}  // namespace
+
+absl::StatusOr<Workspace> RepositoryWorkspace(const std::string& source) {
+  if (absl::StrContains(source, "://")) {
+    ASSIGN_OR_RETURN(Workspace clone, WorkspaceFrom({.clones = {source}}));
+    clone.manifest.mutable_entries(0)->set_path(".");
+    return clone;
+  }
+  std::error_code error;
+  const fs::path folder = fs::canonical(source, error);
+  if (error) return absl::ErrnoToStatus(error.value(), "--repo: cannot read " + Quoted(source));
+  if (!fs::is_directory(folder, error)) {
+    return absl::InvalidArgumentError("--repo: " + Quoted(source) + " is not a folder");
+  }
+  ASSIGN_OR_RETURN(std::set<std::string> left_out, FindWhatStaysHere(folder));
+  Workspace copy;
+  v1::ManifestEntry& entry = *copy.manifest.add_entries();
+  entry.set_path(".");
+  entry.mutable_uploaded_tree();
+  copy.uploads.emplace_back([folder, left_out = std::move(left_out)](const Sink& sink) {
+    return PackWithout(folder, left_out, sink);
+  });
+  return copy;
+}
+
+}  // namespace sandboxd::cli
