@@ -1,6 +1,10 @@
 """The client of sandboxd, which runs AI agents' commands in sandboxes. See docs/python.md."""
 
 from sandboxd import errors, v1
+from sandboxd._agent_description import AgentDescription
+from sandboxd._agent_result import AgentResult
+from sandboxd._agent_task import CustomAgent
+from sandboxd._async.agent_run import AsyncAgentRun
 from sandboxd._async.client import AsyncClient
 from sandboxd._async.code import AsyncCode
 from sandboxd._async.files import AsyncFiles
@@ -10,6 +14,7 @@ from sandboxd._async.sandbox import AsyncSandbox
 from sandboxd._async.watch import AsyncWatch
 from sandboxd._base_errors import SandboxdError
 from sandboxd._manifest import Manifest
+from sandboxd._sync.agent_run import AgentRun
 from sandboxd._sync.client import Client
 from sandboxd._sync.code import Code
 from sandboxd._sync.files import Files
@@ -29,6 +34,10 @@ from sandboxd._values import (
 )
 
 __all__ = [
+    "AgentDescription",
+    "AgentResult",
+    "AgentRun",
+    "AsyncAgentRun",
     "AsyncClient",
     "AsyncCode",
     "AsyncFiles",
@@ -40,6 +49,7 @@ __all__ = [
     "CellResult",
     "Client",
     "Code",
+    "CustomAgent",
     "ExitStatus",
     "FileChange",
     "FileInfo",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
+    from sandboxd._agent_result import AgentResult
     from sandboxd._values import RunResult
 
 
@@ -133,3 +134,9 @@ class CommandFailedError(SandboxdError):
     """`RunResult.check` found a code other than 0."""
 
     result: RunResult
+
+
+class AgentFailedError(SandboxdError):
+    """`AgentResult.check` found an outcome other than `succeeded`."""
+
+    result: AgentResult

@@ -6,7 +6,7 @@ import fnmatch
 import os
 import stat
 import tarfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from sandboxd import errors
 from sandboxd._sources import CHUNK_BYTES, Source, split
@@ -28,9 +28,9 @@ def file_source(path: str) -> Source:
     return Source(chunks, repeatable=os.path.isfile(path))
 
 
-def tree_source(folder: str, exclude: Sequence[str]) -> Source:
+def tree_source(folder: str, exclude: Sequence[str], left_out: Container[str] = ()) -> Source:
     """The folder as tar. Links are kept and never followed; sockets and devices are left out."""
-    return Source(lambda: split(_joined(_archive(folder, exclude))))
+    return Source(lambda: split(_joined(_archive(folder, exclude, left_out))))
 
 
 def _joined(pieces: Iterator[bytes]) -> Iterator[bytes]:
@@ -43,13 +43,13 @@ def _joined(pieces: Iterator[bytes]) -> Iterator[bytes]:
     yield bytes(pending)
 
 
-def _archive(folder: str, exclude: Sequence[str]) -> Iterator[bytes]:
+def _archive(folder: str, exclude: Sequence[str], left_out: Container[str]) -> Iterator[bytes]:
     pending = [""]
     while pending:
         prefix = pending.pop()
         for base in sorted(os.listdir(os.path.join(folder, prefix))):
             name = prefix + base
-            if any(_matches(name, pattern) for pattern in exclude):
+            if name in left_out or any(_matches(name, pattern) for pattern in exclude):
                 continue
             path = os.path.join(folder, name)
             found = os.lstat(path)

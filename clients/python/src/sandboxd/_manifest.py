@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
-from sandboxd import _arguments, _local_trees, _sources, errors, v1
+from sandboxd import _arguments, _local_trees, _repository, _sources, errors, v1
 from sandboxd._arguments import Argv, Seconds
 from sandboxd._credentials import LocalPath
 
@@ -65,6 +67,16 @@ class Manifest:
         file = v1.UploadedFile(mode=mode & 0o777)
         return self._add(path, user, timeout, _local_trees.file_source(local), uploaded_file=file)
 
+    def repository(self, source: LocalPath, path: str = ".") -> Manifest:
+        """A clone of `URL[#REF]`, or a copy of a local folder without what git ignores."""
+        if isinstance(source, str) and (url := re.fullmatch(r"(.+?://[^/]*[^#]*)#?(.*)", source)):
+            return self.git(url[1], path, ref=url[2])
+        folder = Path(source).resolve(strict=True)
+        if not folder.is_dir():
+            raise errors.InvalidArgumentError(f"the repository {folder} is not a folder")
+        tree = _local_trees.tree_source(str(folder), (), _repository.private_paths(folder))
+        return self._add(path, None, None, tree, uploaded_tree=v1.UploadedTree())
+
     def tree(
         self,
         path: str,
@@ -110,6 +122,13 @@ class Manifest:
             user=user or "",
             timeout=_arguments.duration("timeout", timeout),
         )
+        return self
+
+    def _followed_by(self, other: Manifest | v1.Manifest | None) -> Manifest:
+        if isinstance(other, Manifest):
+            self._uploads += other._take_uploads()
+            other = other._message
+        self._message.MergeFrom(other or v1.Manifest())
         return self
 
     def _take_uploads(self) -> list[_sources.Source]:

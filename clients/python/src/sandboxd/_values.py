@@ -15,7 +15,7 @@ FileType = Literal["regular", "directory", "symlink", "fifo", "socket", "device"
 ChangeType = Literal["created", "modified", "removed", "overflow", "unknown"]
 
 
-class _Words(dict[int, Any]):
+class Words(dict[int, Any]):
     """An enum's values as words. One that a later daemon adds is `unknown`."""
 
     def __init__(self, values: list[tuple[str, Any]], prefix: str) -> None:
@@ -25,11 +25,11 @@ class _Words(dict[int, Any]):
         return "unknown"
 
 
-_OUTCOMES = _Words(v1.Outcome.items(), "OUTCOME_")
-_START_FAILURES = _Words(v1.StartFailure.items(), "START_FAILURE_")
-_CELL_OUTCOMES = _Words(v1.CellOutcome.items(), "CELL_OUTCOME_")
-_FILE_TYPES = _Words(v1.FileType.items(), "FILE_TYPE_")
-_CHANGE_TYPES = _Words(v1.ChangeType.items(), "CHANGE_TYPE_")
+_OUTCOMES = Words(v1.Outcome.items(), "OUTCOME_")
+_START_FAILURES = Words(v1.StartFailure.items(), "START_FAILURE_")
+_CELL_OUTCOMES = Words(v1.CellOutcome.items(), "CELL_OUTCOME_")
+_FILE_TYPES = Words(v1.FileType.items(), "FILE_TYPE_")
+_CHANGE_TYPES = Words(v1.ChangeType.items(), "CHANGE_TYPE_")
 
 
 @dataclass(frozen=True)

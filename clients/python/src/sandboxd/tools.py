@@ -2,25 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import abc
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from sandboxd import AsyncSandbox, Sandbox, _arguments, errors
+from sandboxd import (
+    AgentResult,
+    AsyncClient,
+    AsyncSandbox,
+    Client,
+    CustomAgent,
+    Sandbox,
+    _arguments,
+    errors,
+    v1,
+)
+from sandboxd._agent_task import TaskOptions
 from sandboxd._async.toolbox import AsyncToolbox
+from sandboxd._credentials import LocalPath
 from sandboxd._sync.toolbox import Toolbox
 from sandboxd._tooling import twins
-from sandboxd._tooling.limits import Limits
+from sandboxd._tooling.agent_report import report_of
+from sandboxd._tooling.limits import Limits, output_room
 from sandboxd._tooling.parameters import Parameter, checked, schema_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["Parameter", "Tool", "ToolOptions", "sandbox_tools"]
+__all__ = ["AgentToolOptions", "Parameter", "Tool", "ToolOptions", "agent_tool", "sandbox_tools"]
 
 _DENIALS = (errors.PolicyDeniedError, errors.ApprovalDeniedError)
 # What a model can mend by doing something else. Any other error is for the program.
 _MENDABLE = (
     *_DENIALS,
+    errors.AgentBusyError,
     errors.FileOperationFailedError,
     errors.InvalidArgumentError,
     errors.NotARegularFileError,
@@ -45,9 +60,60 @@ class ToolOptions(TypedDict, total=False):
     """How much output one call shows. By default 20,000."""
 
 
-class Tool:
-    """One thing that a model can do in a sandbox. `sandbox_tools` makes these."""
+class AgentToolOptions(TaskOptions, total=False):
+    """The keywords of every `agent_tool`: those of `client.agents.run`, and three of its own."""
 
+    repo: LocalPath
+    create: Mapping[str, Any]
+    sandbox: Sandbox | AsyncSandbox | str
+    keep: bool
+    on_event: Callable[[v1.AgentEvent], object]
+    name: str
+    """By default `run_coding_agent`."""
+    on_result: Callable[[AgentResult], object]
+    """Gets each result whole, where the model gets an excerpt."""
+    max_output_bytes: int
+    """How much of a result the model is shown. By default 20,000."""
+
+
+class Tool(abc.ABC):
+    """One thing that a model can do. `sandbox_tools` and `agent_tool` make these."""
+
+    def __init__(self, name: str, description: str, *parameters: Parameter) -> None:
+        self.name = name
+        self.description = description
+        self.parameters = parameters
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema of its arguments."""
+        return schema_of(self.parameters)
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}>"
+
+    def call(self, /, **arguments: object) -> str:
+        """Returns text for the model, and raises only what the model cannot mend."""
+        try:
+            return self._perform(checked(self.parameters, arguments))
+        except _MENDABLE as error:
+            return _explain(error)
+
+    async def acall(self, /, **arguments: object) -> str:
+        """As `call`. Cancelling it stops the command, the cell or the agent."""
+        try:
+            return await self._aperform(checked(self.parameters, arguments))
+        except _MENDABLE as error:
+            return _explain(error)
+
+    @abc.abstractmethod
+    def _perform(self, values: dict[str, Any]) -> str: ...
+
+    @abc.abstractmethod
+    async def _aperform(self, values: dict[str, Any]) -> str: ...
+
+
+class _BoxTool(Tool):
     def __init__(
         self,
         box: Sandbox | AsyncSandbox,
@@ -56,37 +122,71 @@ class Tool:
         description: str,
         *parameters: Parameter,
     ) -> None:
-        self.name = name
-        self.description = description
-        self.parameters = parameters
+        super().__init__(name, description, *parameters)
         self._box = box
         self._limits = limits
-
-    @property
-    def schema(self) -> dict[str, Any]:
-        """The JSON Schema of its arguments."""
-        return schema_of(self.parameters)
 
     def __repr__(self) -> str:
         return f"<Tool {self.name} in {self._box.id}>"
 
-    def call(self, /, **arguments: object) -> str:
-        """Returns text for the model, and raises only what the model cannot mend."""
-        try:
-            values = checked(self.parameters, arguments)
-            toolbox = Toolbox(twins.as_blocking(self._box), self._limits)
-            return str(getattr(toolbox, self.name)(**values))
-        except _MENDABLE as error:
-            return _explain(error)
+    def _perform(self, values: dict[str, Any]) -> str:
+        toolbox = Toolbox(twins.as_blocking(self._box), self._limits)
+        return str(getattr(toolbox, self.name)(**values))
 
-    async def acall(self, /, **arguments: object) -> str:
-        """As `call`. Cancelling it stops the command or the cell."""
-        try:
-            values = checked(self.parameters, arguments)
-            async with twins.as_asyncio(self._box) as box:
-                return str(await getattr(AsyncToolbox(box, self._limits), self.name)(**values))
-        except _MENDABLE as error:
-            return _explain(error)
+    async def _aperform(self, values: dict[str, Any]) -> str:
+        async with twins.as_asyncio(self._box) as box:
+            return str(await getattr(AsyncToolbox(box, self._limits), self.name)(**values))
+
+
+class _AgentTool(Tool):
+    def __init__(
+        self, client: Client | AsyncClient, agent: str | CustomAgent, options: dict[str, Any]
+    ) -> None:
+        super().__init__(
+            options.pop("name", "run_coding_agent"),
+            "Gives a task to a coding agent, which works on the repository in a sandbox. Returns "
+            "its last message, the diff, and whether the checks passed. It can take minutes, and "
+            "knows nothing of this conversation or of its earlier tasks. "
+            + (
+                "Its changes stay for the next call."
+                if "sandbox" in options
+                else "Each call starts from a fresh copy."
+            ),
+            Parameter("task", str, "All that the agent needs to know, and what it is to do."),
+        )
+        self._client = client
+        self._agent = agent
+        self._on_result = options.pop("on_result", None)
+        self._max_output_bytes = output_room(options.pop("max_output_bytes", 20_000))
+        for key in options.keys() & {"verify", "artifacts"}:
+            options[key] = _arguments.texts(key, options[key])  # An iterator would serve only once.
+        # A model may fail many times, and could not look into those sandboxes.
+        self._options = options if "sandbox" in options else {"keep": False, **options}
+
+    def _perform(self, values: dict[str, Any]) -> str:
+        client = twins.as_blocking_client(self._client)
+        return self._report(client.agents.run(self._agent, values["task"], **self._options))
+
+    async def _aperform(self, values: dict[str, Any]) -> str:
+        async with twins.as_asyncio_client(self._client) as client:
+            result = await client.agents.run(self._agent, values["task"], **self._options)
+        return self._report(result)
+
+    def _report(self, result: AgentResult) -> str:
+        if self._on_result:
+            self._on_result(result)
+        return report_of(result, self._max_output_bytes)
+
+
+def agent_tool(
+    client: Client | AsyncClient, agent: str | CustomAgent, **options: Unpack[AgentToolOptions]
+) -> Tool:
+    """Returns `client.agents.run` as a tool. The model gives the prompt, and nothing else."""
+    if not isinstance(client, Client | AsyncClient):
+        raise TypeError(f"client must be a Client or an AsyncClient, not {type(client).__name__}")
+    if unknown := options.keys() - AgentToolOptions.__optional_keys__:
+        raise TypeError(f"agent_tool() has no option {min(unknown)!r}")
+    return _AgentTool(client, agent, dict(options))
 
 
 def sandbox_tools(box: Sandbox | AsyncSandbox, **options: Unpack[ToolOptions]) -> list[Tool]:
@@ -104,7 +204,7 @@ def sandbox_tools(box: Sandbox | AsyncSandbox, **options: Unpack[ToolOptions]) -
     timeout = Parameter("timeout", int, seconds, required=False)
     languages = ("python", "javascript")
     return [
-        Tool(
+        _BoxTool(
             box,
             limits,
             "run_command",
@@ -115,7 +215,7 @@ def sandbox_tools(box: Sandbox | AsyncSandbox, **options: Unpack[ToolOptions]) -
             Parameter("command", str, "The command, or a script of several lines."),
             timeout,
         ),
-        Tool(
+        _BoxTool(
             box,
             limits,
             "run_code",
@@ -126,7 +226,7 @@ def sandbox_tools(box: Sandbox | AsyncSandbox, **options: Unpack[ToolOptions]) -
             Parameter("language", str, "python by default.", required=False, choices=languages),
             timeout,
         ),
-        Tool(
+        _BoxTool(
             box,
             limits,
             "read_file",
@@ -135,7 +235,7 @@ def sandbox_tools(box: Sandbox | AsyncSandbox, **options: Unpack[ToolOptions]) -
             path,
             Parameter("offset", int, "The byte to start at, 0 by default.", required=False),
         ),
-        Tool(
+        _BoxTool(
             box,
             limits,
             "write_file",
@@ -143,7 +243,7 @@ def sandbox_tools(box: Sandbox | AsyncSandbox, **options: Unpack[ToolOptions]) -
             path,
             Parameter("content", str, "The whole text of the file."),
         ),
-        Tool(
+        _BoxTool(
             box,
             limits,
             "list_directory",

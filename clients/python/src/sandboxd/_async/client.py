@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sandboxd import _arguments, _async_io, errors, v1
 from sandboxd._arguments import Seconds, Tier
 from sandboxd._async.admin import AsyncSecrets, AsyncTenants, AsyncTokens
+from sandboxd._async.agents import AsyncAgents
 from sandboxd._async.approvals import AsyncApprovals
 from sandboxd._async.audit import AsyncAudit
 from sandboxd._async.connection import OVERTAKING_SECONDS, Connection
@@ -48,11 +49,16 @@ class AsyncClient:
         retry_time: Seconds = 60,
         call_timeout: Seconds = 300,
     ) -> None:
-        connection = self._connection = Connection(
+        connection = Connection(
             Target(address, token, token_file, (tls_ca, tls_cert, tls_key)),
             _arguments.seconds("retry_time", retry_time, allow_zero=True),
             _arguments.seconds("call_timeout", call_timeout),
         )
+        self._adopt(connection)
+
+    def _adopt(self, connection: Connection) -> Self:
+        self._connection = connection
+        self.agents = AsyncAgents(self, connection)
         self.snapshots = AsyncSnapshots(connection)
         self.volumes = AsyncVolumes(connection)
         self.images = AsyncImages(connection)
@@ -62,6 +68,7 @@ class AsyncClient:
         self.tokens = AsyncTokens(connection)
         self.secrets = AsyncSecrets(connection)
         self.fake = AsyncFake(connection)
+        return self
 
     @property
     def address(self) -> str:
@@ -101,12 +108,14 @@ class AsyncClient:
         minimum_tier: Tier | None = None,
         required_capabilities: Iterable[v1.Capability.ValueType] = (),
         native: Mapping[str, Any] | None = None,
+        agent_task: v1.AgentTask | None = None,
         request_id: str | None = None,
     ) -> AsyncSandbox:
         """Makes a sandbox. `v1.CreateSandboxRequest` describes each option.
 
         `allow` lists hosts, such as `example.com:22`, and presets, such as `pypi`. If the call is
         cancelled no sandbox remains, unless it has a `request_id` with which to come back for it.
+        `agent_task` adds the secret, the hosts and the program that this task needs.
         """
         request = v1.CreateSandboxRequest(
             request_id=request_id or _arguments.new_request_id(),
@@ -133,6 +142,9 @@ class AsyncClient:
             request.native.update(native)
         connection = self._connection
         await self.connect()
+        if agent_task is not None:
+            plan = v1.PlanAgentRunRequest(task=agent_task, sandbox=request)
+            request = (await connection.call(plan, v1.PlanAgentRunResponse)).sandbox
         made: v1.CreateSandboxResponse | v1.CreateSandboxWithUploadsResponse
         try:
             if isinstance(manifest, Manifest) and (uploads := manifest._take_uploads()):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 
 def decode(data: bytes | bytearray) -> str:
     """Also replaces NUL, which some stores of chat histories refuse."""
@@ -60,10 +62,12 @@ class Excerpt:
 class Report:
     """What a tool tells the model: sections that share `limit` bytes, and then notes."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(
+        self, limit: int, names: Sequence[str] = ("stdout", "stderr", "result", "error")
+    ) -> None:
         self.notes: list[str] = []
         self._limit = limit
-        self._sections = {name: Excerpt(limit) for name in ("stdout", "stderr", "result", "error")}
+        self._sections = {name: Excerpt(limit) for name in names}
 
     def __getitem__(self, section: str) -> Excerpt:
         return self._sections[section]

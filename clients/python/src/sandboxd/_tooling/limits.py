@@ -8,6 +8,12 @@ from sandboxd import _arguments
 from sandboxd.errors import InvalidArgumentError
 
 
+def output_room(bound: int) -> int:
+    if not isinstance(bound, int) or not 100 <= bound <= _arguments.MAX_OUTPUT_BYTES:
+        raise InvalidArgumentError(f"max_output_bytes must be from 100 to 64 MiB, not {bound}")
+    return bound
+
+
 @dataclass(frozen=True)
 class Limits:
     timeout: float
@@ -17,9 +23,7 @@ class Limits:
     def __post_init__(self) -> None:
         if self.timeout > self.max_timeout:
             raise InvalidArgumentError("timeout must not be more than max_timeout")
-        bound = self.max_output_bytes
-        if not isinstance(bound, int) or not 100 <= bound <= _arguments.MAX_OUTPUT_BYTES:
-            raise InvalidArgumentError(f"max_output_bytes must be from 100 to 64 MiB, not {bound}")
+        output_room(self.max_output_bytes)
 
     def seconds(self, asked: int | None) -> float:
         if asked is not None and not 0 < asked <= self.max_timeout:

@@ -8,12 +8,12 @@ from crewai.tools import BaseTool
 from crewai.tools.structured_tool import CrewStructuredTool
 from pydantic import BaseModel, Field, PrivateAttr, create_model, model_validator
 
-from sandboxd import AsyncSandbox, Sandbox, SandboxdError, tools
+from sandboxd import AsyncClient, AsyncSandbox, Client, CustomAgent, Sandbox, SandboxdError, tools
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["sandbox_tools"]
+__all__ = ["agent_tool", "sandbox_tools"]
 
 
 def sandbox_tools(
@@ -21,6 +21,15 @@ def sandbox_tools(
 ) -> list[BaseTool]:
     """Returns the tools of `sandboxd.tools`, for an `Agent` or a `Task`."""
     return [_SandboxTool.of(tool) for tool in tools.sandbox_tools(box, **options)]
+
+
+def agent_tool(
+    client: Client | AsyncClient,
+    agent: str | CustomAgent,
+    **options: Unpack[tools.AgentToolOptions],
+) -> BaseTool:
+    """Returns a coding agent as a tool. See `sandboxd.tools.agent_tool`."""
+    return _SandboxTool.of(tools.agent_tool(client, agent, **options))
 
 
 class _SandboxTool(BaseTool):

@@ -2,6 +2,12 @@
 
 from sandboxd.integrations.openai_agents._client import SandboxdClient
 from sandboxd.integrations.openai_agents._state import SandboxdClientOptions, SandboxdSessionState
-from sandboxd.integrations.openai_agents._tools import sandbox_tools
+from sandboxd.integrations.openai_agents._tools import agent_tool, sandbox_tools
 
-__all__ = ["SandboxdClient", "SandboxdClientOptions", "SandboxdSessionState", "sandbox_tools"]
+__all__ = [
+    "SandboxdClient",
+    "SandboxdClientOptions",
+    "SandboxdSessionState",
+    "agent_tool",
+    "sandbox_tools",
+]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from agents import FunctionTool, Tool
 
-from sandboxd import AsyncSandbox, Sandbox, tools
+from sandboxd import AsyncClient, AsyncSandbox, Client, CustomAgent, Sandbox, tools
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -16,6 +16,15 @@ if TYPE_CHECKING:
 def sandbox_tools(box: Sandbox | AsyncSandbox, **options: Unpack[tools.ToolOptions]) -> list[Tool]:
     """Returns the tools of `sandboxd.tools`, each a `FunctionTool`, for any `Agent`."""
     return [_function_tool(tool) for tool in tools.sandbox_tools(box, **options)]
+
+
+def agent_tool(
+    client: Client | AsyncClient,
+    agent: str | CustomAgent,
+    **options: Unpack[tools.AgentToolOptions],
+) -> Tool:
+    """Returns a coding agent as a tool. See `sandboxd.tools.agent_tool`."""
+    return _function_tool(tools.agent_tool(client, agent, **options))
 
 
 def _function_tool(tool: tools.Tool) -> FunctionTool:
