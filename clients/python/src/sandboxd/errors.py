@@ -4,6 +4,7 @@
 import errno
 
 from sandboxd._base_errors import (
+    AgentFailedError,
     AlreadyExistsError,
     ClosedError,
     CommandFailedError,
@@ -28,6 +29,7 @@ from sandboxd._base_errors import (
 
 __all__ = [
     "AgentBusyError",
+    "AgentFailedError",
     "AgentFeatureMissingError",
     "AgentNotFoundError",
     "AgentRunNotFoundError",
@@ -136,12 +138,6 @@ class ShuttingDownError(UnavailableError):
     reason = "SHUTTING_DOWN"
 
 
-class DrainingError(UnavailableError):
-    """The daemon is being drained, and makes no new sandbox. Try later, or at another daemon."""
-
-    reason = "DRAINING"
-
-
 class OffsetOutOfRangeError(OutOfRangeError):
     """An offset or cursor lies outside what exists or is still kept."""
 
@@ -152,6 +148,13 @@ class NotConfiguredError(FailedPreconditionError):
     """The daemon's config does not switch this on. The message names the key."""
 
     reason = "NOT_CONFIGURED"
+
+
+class DrainingError(UnavailableError):
+    """The operator is draining the daemon, so it makes no new sandbox. Try again later, or at
+    another daemon."""
+
+    reason = "DRAINING"
 
 
 class SandboxNotFoundError(NotFoundError):

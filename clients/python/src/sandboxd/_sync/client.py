@@ -11,6 +11,7 @@ from sandboxd._arguments import Seconds, Tier
 from sandboxd._credentials import LocalPath
 from sandboxd._manifest import Manifest
 from sandboxd._sync.admin import Secrets, Tenants, Tokens
+from sandboxd._sync.agents import Agents
 from sandboxd._sync.approvals import Approvals
 from sandboxd._sync.audit import Audit
 from sandboxd._sync.connection import OVERTAKING_SECONDS, Connection
@@ -48,11 +49,16 @@ class Client:
         retry_time: Seconds = 60,
         call_timeout: Seconds = 300,
     ) -> None:
-        connection = self._connection = Connection(
+        connection = Connection(
             Target(address, token, token_file, (tls_ca, tls_cert, tls_key)),
             _arguments.seconds("retry_time", retry_time, allow_zero=True),
             _arguments.seconds("call_timeout", call_timeout),
         )
+        self._adopt(connection)
+
+    def _adopt(self, connection: Connection) -> Self:
+        self._connection = connection
+        self.agents = Agents(self, connection)
         self.snapshots = Snapshots(connection)
         self.volumes = Volumes(connection)
         self.images = Images(connection)
@@ -62,6 +68,7 @@ class Client:
         self.tokens = Tokens(connection)
         self.secrets = Secrets(connection)
         self.fake = Fake(connection)
+        return self
 
     @property
     def address(self) -> str:
@@ -100,12 +107,14 @@ class Client:
         minimum_tier: Tier | None = None,
         required_capabilities: Iterable[v1.Capability.ValueType] = (),
         native: Mapping[str, Any] | None = None,
+        agent_task: v1.AgentTask | None = None,
         request_id: str | None = None,
     ) -> Sandbox:
         """Makes a sandbox. `v1.CreateSandboxRequest` describes each option.
 
         `allow` lists hosts, such as `example.com:22`, and presets, such as `pypi`. If the call is
         cancelled no sandbox remains, unless it has a `request_id` with which to come back for it.
+        `agent_task` adds the secret, the hosts and the program that this task needs.
         """
         request = v1.CreateSandboxRequest(
             request_id=request_id or _arguments.new_request_id(),
@@ -132,6 +141,9 @@ class Client:
             request.native.update(native)
         connection = self._connection
         self.connect()
+        if agent_task is not None:
+            plan = v1.PlanAgentRunRequest(task=agent_task, sandbox=request)
+            request = (connection.call(plan, v1.PlanAgentRunResponse)).sandbox
         made: v1.CreateSandboxResponse | v1.CreateSandboxWithUploadsResponse
         try:
             if isinstance(manifest, Manifest) and (uploads := manifest._take_uploads()):

@@ -40,6 +40,10 @@ class _ErrorReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """OUT_OF_RANGE. An offset or cursor lies outside what exists or is still kept."""
     ERROR_REASON_NOT_CONFIGURED: _ErrorReason.ValueType  # 8
     """FAILED_PRECONDITION. The daemon's config does not switch this on. The message names the key."""
+    ERROR_REASON_DRAINING: _ErrorReason.ValueType  # 9
+    """UNAVAILABLE. The operator is draining the daemon, so it makes no new sandbox. Try again later,
+    or at another daemon.
+    """
     ERROR_REASON_SANDBOX_NOT_FOUND: _ErrorReason.ValueType  # 20
     """NOT_FOUND. No sandbox has this id or name, or it was deleted."""
     ERROR_REASON_SANDBOX_ENDED: _ErrorReason.ValueType  # 21
@@ -180,6 +184,10 @@ ERROR_REASON_OFFSET_OUT_OF_RANGE: ErrorReason.ValueType  # 7
 """OUT_OF_RANGE. An offset or cursor lies outside what exists or is still kept."""
 ERROR_REASON_NOT_CONFIGURED: ErrorReason.ValueType  # 8
 """FAILED_PRECONDITION. The daemon's config does not switch this on. The message names the key."""
+ERROR_REASON_DRAINING: ErrorReason.ValueType  # 9
+"""UNAVAILABLE. The operator is draining the daemon, so it makes no new sandbox. Try again later,
+or at another daemon.
+"""
 ERROR_REASON_SANDBOX_NOT_FOUND: ErrorReason.ValueType  # 20
 """NOT_FOUND. No sandbox has this id or name, or it was deleted."""
 ERROR_REASON_SANDBOX_ENDED: ErrorReason.ValueType  # 21
