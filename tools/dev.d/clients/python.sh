@@ -2,7 +2,7 @@
 # The Python suites. Frameworks pin their dependencies against each other, so each suite has its own
 # virtual environment: the client, its extra of the suite's name, and tools/environments/pypi/SUITE.in.
 
-readonly PYTHON_SUITES=(inspect_ai deepagents python openai_agents crewai langchain pydantic_ai mcp plugin operations)
+readonly PYTHON_SUITES=(agents inspect_ai deepagents python openai_agents crewai langchain pydantic_ai mcp plugin operations)
 readonly PYPI=$ROOT/tools/environments/pypi
 
 # Prints the requirements of suite $1, resolved for the Python $2 with the uv flags that follow.
@@ -51,10 +51,15 @@ python_environment() {
 # Runs suite $1 at the versions $2, and writes JUnit XML to $3. The rest goes to pytest.
 test_python() {
   local suite=$1 report=$3 prefix tests
+  local -a launcher=()
   prefix=$(python_environment "$1" "$2") || return
   shift 3
   case $suite in
     python) tests=clients/python/tests/core ;;
+    agents)
+      tests=integration_tests/agents launcher=(with_agent_clis)
+      export PYTHONPATH=$ROOT/$tests
+      ;;
     mcp) tests=integration_tests/mcp ;;
     operations)
       tests=integration_tests/operations && PATH=$(environment operations)/bin:$PATH
@@ -63,7 +68,7 @@ test_python() {
     plugin) tests=integration_tests/plugin && PATH=$(environment test)/bin:$PATH ;;
     *) tests=clients/python/tests/frameworks/$suite ;;
   esac
-  "$prefix/bin/python" -m pytest -c "$ROOT/clients/python/pyproject.toml" -p no:cacheprovider \
+  "${launcher[@]}" "$prefix/bin/python" -m pytest -c "$ROOT/clients/python/pyproject.toml" -p no:cacheprovider \
     --quiet "--junit-xml=$report" "$ROOT/$tests" "$@"
 }
 

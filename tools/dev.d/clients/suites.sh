@@ -7,6 +7,8 @@ source "$ROOT/tools/dev.d/clients/python.sh"
 source "$ROOT/tools/dev.d/clients/typescript.sh"
 # shellcheck source=tools/dev.d/clients/go.sh
 source "$ROOT/tools/dev.d/clients/go.sh"
+# shellcheck source=tools/dev.d/clients/agents.sh
+source "$ROOT/tools/dev.d/clients/agents.sh"
 
 # Puts uv, Node and Go on PATH, with their downloads in the cache folder.
 use_client_tools() {
