@@ -25,9 +25,12 @@ def ways_in(client, box, process):
     yield from (client.tenants.list, client.tokens.list, client.tokens.create, client.secrets.list)
     yield from (client.approvals.list, client.approvals.watch, client.audit.read)
     yield from (client.audit.verify, client.fake.calls, client.fake.reset)
+    yield from (client.agents.list, lambda: client.agents.runs("a"))
+    yield lambda: client.agents.start("a", "b", sandbox="c")
+    yield from (client.agents.attach("a", "b").wait, client.agents.attach("a", "b").cancel)
     yield lambda: client.secrets.put(v1.Secret(), "value")
     for arguments, methods in (
-        (["a", "b"], [files.write, files.write_tree, files.move]),
+        (["a", "b"], [files.write, files.write_tree, files.move, client.agents.plan]),
         (["a"], [files.read, files.stat, files.mkdir, files.remove]),
         (["a"], [code.run, code.stream, code.delete_context]),
         (["a"], [client.snapshots.get, client.snapshots.delete]),
@@ -48,6 +51,7 @@ def test_every_rpc_has_a_way_in(connect):
     assert sorted(METHODS) == sorted(re.findall(r"^  rpc (\w+)", protos, re.MULTILINE))
     with StandIn(
         Attach=lambda request: [v1.AttachResponse()],
+        GetAgentRun=lambda request: v1.GetAgentRunResponse(),
         Wait=lambda request: v1.WaitResponse(exec=v1.Exec(result=v1.ExecResult())),
     ) as daemon:
         client = connect(daemon.address)

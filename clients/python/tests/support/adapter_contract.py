@@ -19,6 +19,9 @@ ARGUMENTS = {
 }
 PROBE = ("run_command", {"command": "echo $((6 * 7)) in $PWD"})
 PROBE_ANSWER = "42 in /workspace\n[exit code 0]"
+AGENT_CALL = ("run_coding_agent", {"task": "echo 42 | tee answer"})
+AGENT_VERIFY = ["grep 42 answer"]
+AGENT_ANSWER = re.compile(r"42\n\[diff\]\n.*\+42\n\[verification passed\]", re.DOTALL)
 
 
 def command(script, **more):

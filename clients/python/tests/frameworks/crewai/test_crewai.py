@@ -2,6 +2,9 @@ import json
 
 import pytest
 from adapter_contract import (
+    AGENT_ANSWER,
+    AGENT_CALL,
+    AGENT_VERIFY,
     ARGUMENTS,
     PAGE,
     PROBE,
@@ -17,7 +20,7 @@ from doc_snippets import snippets
 from stand_in_daemon import Refusal, StandIn
 
 import sandboxd
-from sandboxd.integrations.crewai import sandbox_tools
+from sandboxd.integrations.crewai import agent_tool, sandbox_tools
 
 # Early versions call tools only through the model's text.
 STYLES = ["text", "native"] if hasattr(agent_utils, "convert_tools_to_openai_schema") else ["text"]
@@ -115,3 +118,8 @@ def test_the_manuals_example():
     script = Script([PROBE])
     exec(snippet, {"model": script.model})  # noqa: S102
     assert script.answers == [PROBE_ANSWER]
+
+
+def test_a_coding_agent_is_a_tool(client):
+    (answer,) = Script([AGENT_CALL]).run([agent_tool(client, "shell", verify=AGENT_VERIFY)])
+    assert AGENT_ANSWER.fullmatch(answer.strip())

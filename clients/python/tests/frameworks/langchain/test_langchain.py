@@ -2,6 +2,9 @@ import asyncio
 
 import pytest
 from adapter_contract import (
+    AGENT_ANSWER,
+    AGENT_CALL,
+    AGENT_VERIFY,
     ARGUMENTS,
     PAGE,
     PROBE,
@@ -20,7 +23,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
 from sandboxd import errors
-from sandboxd.integrations.langchain import sandbox_tools
+from sandboxd.integrations.langchain import agent_tool, sandbox_tools
 
 ASK = {"messages": [("user", "Go.")]}
 
@@ -102,3 +105,9 @@ def test_the_manuals_example():
     model = ScriptedModel(calls=[PROBE])
     exec(snippet, {"model": model})  # noqa: S102
     assert model.answers == [PROBE_ANSWER]
+
+
+def test_a_coding_agent_is_a_tool(client):
+    model = ScriptedModel(calls=[AGENT_CALL])
+    create_agent(model, [agent_tool(client, "shell", verify=AGENT_VERIFY)]).invoke(ASK)
+    assert AGENT_ANSWER.fullmatch(*model.answers)

@@ -1,13 +1,14 @@
 import asyncio
 
 import pytest
+from adapter_contract import AGENT_ANSWER, AGENT_CALL, AGENT_VERIFY
 from agents import Agent, FunctionTool, Runner, UserError
 from agents.testing import function_call
 from agents_scripts import call, in_loop, outputs, repeat_last_output
 from real_daemon import eventually
 
 import sandboxd
-from sandboxd.integrations.openai_agents import sandbox_tools
+from sandboxd.integrations.openai_agents import agent_tool, sandbox_tools
 
 
 async def told(model, tools, *steps):
@@ -81,3 +82,11 @@ async def test_cancelling_the_run_stops_its_command(model, box):
     run.cancel()
     await asyncio.wait([run])
     await asyncio.to_thread(eventually, lambda: not list(box.commands(running_only=True)))
+
+
+@in_loop
+async def test_a_coding_agent_is_a_tool(model):
+    name, arguments = AGENT_CALL
+    async with sandboxd.AsyncClient() as client:
+        tool = agent_tool(client, "shell", verify=AGENT_VERIFY)
+        assert AGENT_ANSWER.fullmatch(*await told(model, [tool], call(name, **arguments)))

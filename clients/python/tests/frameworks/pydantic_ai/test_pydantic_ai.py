@@ -2,6 +2,9 @@ import asyncio
 
 import pytest
 from adapter_contract import (
+    AGENT_ANSWER,
+    AGENT_CALL,
+    AGENT_VERIFY,
     ARGUMENTS,
     PAGE,
     PROBE,
@@ -18,7 +21,7 @@ from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.toolsets import FunctionToolset
 
 from sandboxd import errors
-from sandboxd.integrations.pydantic_ai import sandbox_tools
+from sandboxd.integrations.pydantic_ai import agent_tool, sandbox_tools
 
 
 class Script:
@@ -94,3 +97,9 @@ def test_the_manuals_example():
     script = Script([PROBE])
     exec(snippet, {"model": script.model})  # noqa: S102
     assert script.answers == [PROBE_ANSWER]
+
+
+def test_a_coding_agent_is_a_tool(client):
+    script = Script([AGENT_CALL])
+    Agent(script.model, tools=[agent_tool(client, "shell", verify=AGENT_VERIFY)]).run_sync("Go.")
+    assert AGENT_ANSWER.fullmatch(*script.answers)
