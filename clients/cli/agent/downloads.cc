@@ -82,7 +82,7 @@ absl::StatusOr<std::string> SaveWorkspace(const client::Sandbox& sandbox) {
   std::string path = folder / "sandboxd-workspace-XXXXXX.tar";
   const UniqueFd file(mkostemps(path.data(), /*suffixlen=*/4, O_CLOEXEC));
   if (!file.valid()) return FileError("create", path);
-  const absl::Status saved = WriteDownload(sandbox.files().StartReadTree("."), file.get());
+  absl::Status saved = WriteDownload(sandbox.files().StartReadTree("."), file.get());
   if (saved.ok()) return path;
   unlink(path.c_str());
   return saved;

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
+#include <algorithm>
 #include <filesystem>
 #include <set>
 #include <string_view>
@@ -72,13 +72,14 @@ absl::StatusOr<std::string> AskGitWhatItIgnores(const fs::path& folder) {
 
 // A user or a password in an HTTP address, or a header such as CI systems add.
 bool HoldsCredential(std::string_view git_config) {
-  for (const std::string_view word : absl::StrSplit(git_config, absl::ByAnyChar(" \t\n=\""))) {
-    if (absl::EqualsIgnoreCase(word, "extraheader")) return true;
+  const std::vector<std::string_view> words =
+      absl::StrSplit(git_config, absl::ByAnyChar(" \t\n=\""));
+  return std::ranges::any_of(words, [](std::string_view word) {
     const size_t scheme = word.find("://");
-    if (scheme == std::string_view::npos || !absl::StartsWithIgnoreCase(word, "http")) continue;
-    if (word.find('@') < word.find('/', scheme + 3)) return true;
-  }
-  return false;
+    return absl::EqualsIgnoreCase(word, "extraheader") ||
+           (absl::StartsWithIgnoreCase(word, "http") && scheme != std::string_view::npos &&
+            word.find('@') < word.find('/', scheme + 3));
+  });
 }
 
 absl::StatusOr<std::set<std::string>> FindWhatStaysHere(const fs::path& folder) {
