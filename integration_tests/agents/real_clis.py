@@ -68,7 +68,10 @@ def agents_config(tools):
     )
     mounts = [f"{CLIS}:/opt/clis", f"{NODE}:/opt/node", f"{tools}:/usr/local/bin"]
     path = ["/opt/clis/bin", "/opt/node/bin"]
+    # Conda's Node would look for this where it was installed.
+    environment = '{ OPENSSL_CONF = "/opt/node/ssl/openssl.cnf" }'
     return roots + "".join(
-        f"[agents.{name}]\nmounts = {mounts}\npath = {path}\n{model}\n"
+        f"[agents.{name}]\nmounts = {mounts}\npath = {path}\n"
+        f"environment = {environment}\n{model}\n"
         for name, (model, _, _) in MODELS.items()
     )
