@@ -28,7 +28,7 @@ struct Shares {
   std::string disk;
 };
 
-std::string Source(bool defined_in_config) { return defined_in_config ? "config" : "api"; }
+std::string DefinedIn(bool defined_in_config) { return defined_in_config ? "config" : "api"; }
 
 std::string SchemeOf(const v1::Secret& secret) {
   if (secret.scheme() == v1::SECRET_SCHEME_BASIC) return "basic:" + secret.username();
@@ -51,7 +51,7 @@ std::string Describe(const v1::Tenant& tenant) {
   const v1::IsolationTier tier = tenant.minimum_tier();
   return FormatTable({
       {"name", tenant.name()},
-      {"source", Source(tenant.defined_in_config())},
+      {"source", DefinedIn(tenant.defined_in_config())},
       {"sandboxes", shares.sandboxes},
       {"cpus", shares.cpus},
       {"memory", shares.memory},
@@ -68,7 +68,7 @@ std::string Describe(const v1::ListTenantsResponse& list) {
   Table rows = {{"NAME", "SOURCE", "SANDBOXES", "CPUS", "MEMORY", "DISK"}};
   for (const v1::Tenant& tenant : list.tenants()) {
     const Shares shares(tenant);
-    rows.push_back({tenant.name(), Source(tenant.defined_in_config()), shares.sandboxes,
+    rows.push_back({tenant.name(), DefinedIn(tenant.defined_in_config()), shares.sandboxes,
                     shares.cpus, shares.memory, shares.disk});
   }
   return FormatTable(std::move(rows));
@@ -87,7 +87,7 @@ std::string Describe(const v1::ListTokensResponse& list) {
 std::string Describe(const v1::ListSecretsResponse& list) {
   Table rows = {{"NAME", "SOURCE", "SCHEME", "VARIABLE", "HOSTS"}};
   for (const v1::Secret& secret : list.secrets()) {
-    rows.push_back({secret.name(), Source(secret.defined_in_config()), SchemeOf(secret),
+    rows.push_back({secret.name(), DefinedIn(secret.defined_in_config()), SchemeOf(secret),
                     secret.variable(), absl::StrJoin(secret.hosts(), ",")});
   }
   return FormatTable(std::move(rows));
