@@ -4,9 +4,11 @@
 #include <map>
 #include <string_view>
 
+// NOLINTBEGIN(readability-identifier-naming): the names that BUILD.bazel gives them.
 extern "C" const char sandboxd_bash_begin[], sandboxd_bash_end[];
 extern "C" const char sandboxd_fish_begin[], sandboxd_fish_end[];
 extern "C" const char sandboxd_zsh_begin[], sandboxd_zsh_end[];
+// NOLINTEND(readability-identifier-naming)
 
 namespace sandboxd::cli {
 
