@@ -17,7 +17,7 @@ using ::testing::HasSubstr;
 using ::testing::MatchesRegex;
 using ::testing::Not;
 
-constexpr const char* kConfig = R"(
+constexpr const char* kAskingConfig = R"(
 [[policy.exec]]
 name = "echoes"
 effect = "ask"
@@ -35,7 +35,7 @@ labels = { held = "yes" }
 class ApprovalsTest : public CliTest {
  protected:
   void SetUp() override {
-    daemon_.options().config = kConfig;
+    daemon_.options().config = kAskingConfig;
     CliTest::SetUp();
     Out("sandboxctl token create --role approver >approver");
   }

@@ -15,7 +15,7 @@ using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-constexpr char kConfig[] = R"(
+constexpr char kTlsConfig[] = R"(
 [tls]
 certificate = "%s"
 key = "%s"
@@ -38,7 +38,7 @@ class ConnectingTest : public CliTest {
 
   void Present(const TestCertificate& own) {
     daemon_.options().config =
-        absl::StrFormat(kConfig, own.certificate_file.string(), own.key_file.string(),
+        absl::StrFormat(kTlsConfig, own.certificate_file.string(), own.key_file.string(),
                         ca_.certificate_file().string());
   }
 

@@ -4,6 +4,7 @@ That takes 40% of the time. In return, names in anonymous namespaces must be uni
 """
 
 _MAX_FILES_TOGETHER = 24
+_MAX_TEST_FILES_TOGETHER = 11
 
 SourcesInfo = provider(
     doc = "The libraries beneath a target whose sources are all written by hand.",
@@ -29,6 +30,14 @@ def libraries_beneath(targets):
     """Returns the libraries that find_sources found beneath `targets`."""
     return depset(transitive = [target[SourcesInfo].libraries for target in targets]).to_list()
 
+def _shares(items, most):
+    """Splits `items` into the fewest lists of like length that have at most `most` each."""
+    count = (len(items) + most - 1) // most
+    return [items[i * len(items) // count:(i + 1) * len(items) // count] for i in range(count)]
+
+def _write_includes(ctx, file, sources):
+    ctx.actions.write(file, "".join(['#include "{}"\n'.format(each.path) for each in sources]))
+
 def write_batches(ctx, libraries):
     """Writes the files that include the sources of `libraries`.
 
@@ -46,17 +55,43 @@ def write_batches(ctx, libraries):
     batches = []
     parts = {}
     for (package, copts), files in groups.items():
-        count = (len(files) + _MAX_FILES_TOGETHER - 1) // _MAX_FILES_TOGETHER
-        for i in range(count):
+        for share in _shares(files, _MAX_FILES_TOGETHER):
             parts[package] = parts.get(package, 0) + 1
             name = "{}/{}.{}".format(ctx.label.name, package.replace("/", "."), parts[package])
-            share = files[i * len(files) // count:(i + 1) * len(files) // count]
             sources = [source for source, _ in share]
             file = ctx.actions.declare_file(name + ".cc")
-            ctx.actions.write(file, "".join(['#include "{}"\n'.format(each.path) for each in sources]))
+            _write_includes(ctx, file, sources)
             included = cc_common.create_compilation_context(headers = depset(sources))
             context = cc_common.merge_compilation_contexts(
                 compilation_contexts = [included] + [context for _, context in share],
             )
             batches.append(struct(name = name, package = package, file = file, copts = copts, context = context))
     return batches
+
+def _joined_impl(ctx):
+    files = []
+    for i, share in enumerate(_shares(ctx.files.srcs, _MAX_TEST_FILES_TOGETHER)):
+        files.append(ctx.actions.declare_file("{}.{}.cc".format(ctx.label.name, i + 1)))
+        _write_includes(ctx, files[-1], share)
+    return [DefaultInfo(files = depset(files))]
+
+_joined = rule(implementation = _joined_impl, attrs = {"srcs": attr.label_list(allow_files = [".cc"])})
+
+def test_library(name, srcs, **kwargs):
+    """A cc_library for tests, whose sources are compiled and linted together.
+
+    Args:
+      name: The library's name.
+      srcs: Its sources, and headers that only they include.
+      **kwargs: Passed to cc_library.
+    """
+    sources = [file for file in srcs if file.endswith(".cc")]
+    _joined(name = name + "_joined", srcs = sources, visibility = ["//visibility:private"])
+    native.cc_library(
+        name = name,
+        testonly = True,
+        srcs = [name + "_joined"],
+        copts = ["-Wno-subobject-linkage"],
+        textual_hdrs = srcs,
+        **kwargs
+    )

@@ -1,10 +1,10 @@
 """Programs that are shipped or measured, and tests that link their objects.
 
-Everything else is compiled file by file and unoptimised.
+Everything else is compiled unoptimised.
 """
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
-load(":batches.bzl", "find_sources", "libraries_beneath", "write_batches")
+load(":batches.bzl", "find_sources", "libraries_beneath", "test_library", "write_batches")
 
 # Applied on top of the toolchain's flags. -O2 implies the two -m flags. With them named, a lower
 # level that follows can still use the precompiled header.
@@ -138,7 +138,7 @@ def _borrow(name, program, deps):
     )
     return libraries
 
-def program_test(name, program, deps, **kwargs):
+def program_test(name, program, deps, srcs = [], **kwargs):
     """A cc_test that takes the libraries that it shares with a program from that program's objects.
 
     So it tests what is shipped, and nothing is compiled twice.
@@ -147,9 +147,14 @@ def program_test(name, program, deps, **kwargs):
       name: The test's name.
       program: The full label of an optimised_binary.
       deps: The libraries whose headers it may include.
+      srcs: Its sources. Several are compiled together.
       **kwargs: Passed to cc_test.
     """
-    native.cc_test(name = name, deps = [_borrow(name, program, deps)], **kwargs)
+    if len(srcs) > 1:
+        cases = name + "_cases"
+        test_library(name = cases, srcs = srcs, deps = deps, alwayslink = True, visibility = ["//visibility:private"])
+        srcs, deps = [], [cases]
+    native.cc_test(name = name, srcs = srcs, deps = [_borrow(name, program, deps)], **kwargs)
 
 def test_program(name, program, deps, **kwargs):
     """As program_test, but a cc_binary."""

@@ -13,10 +13,13 @@ def _program(ctx, name):
     return "{}/{}".format(ctx.var.get("CLANG_PROGRAMS"), name)
 
 def _files_to_check(ctx):
-    own = ctx.rule.files.srcs + getattr(ctx.rule.files, "hdrs", [])
+    joined = getattr(ctx.rule.files, "textual_hdrs", [])  # The sources of a test_library.
+    own = ctx.rule.files.srcs + getattr(ctx.rule.files, "hdrs", []) + joined
     written = [file for file in own if file.is_source and file.extension in ["cc", "h"]]
     if ctx.attr.only:
         return [file for file in written if file.path in ctx.attr.only.split(",")]
+    if joined:
+        return ctx.rule.files.srcs
 
     # A header is checked with each source that includes it, and by itself if its target has none.
     return [file for file in written if file.extension == "cc"] or written
@@ -73,13 +76,14 @@ precompiled_for_clang = rule(
     toolchains = use_cpp_toolchain(),
 )
 
-def _check(ctx, file, context, more_flags = []):
+def _check(ctx, file, context):
     """Returns a file that can be built only if clang-tidy finds nothing in `file`."""
     flags = ["-xc++"] + _compiler_flags(ctx, context)
     inputs = [file, ctx.file._config]
     if _PROTOBUF in context.defines.to_list():
         inputs.append(ctx.file._precompiled)
         flags += ["-include-pch", ctx.file._precompiled.path]
+    more_flags = [] if file.is_source else ["--checks=-bugprone-suspicious-include"]
     verdict = ctx.actions.declare_file("_tidy/{}/{}.passed".format(ctx.label.name, file.short_path))
     ctx.actions.run_shell(
         arguments = [verdict.path, _program(ctx, "clang-tidy"), "--quiet"] + more_flags +
@@ -101,10 +105,7 @@ _CheckedInfo = provider(doc = "The libraries that are checked in batches.", fiel
 
 def _checked_in_batches_impl(ctx):
     libraries = libraries_beneath(ctx.attr.programs)
-    verdicts = [
-        _check(ctx, batch.file, batch.context, ["--checks=-bugprone-suspicious-include"])
-        for batch in write_batches(ctx, libraries)
-    ]
+    verdicts = [_check(ctx, batch.file, batch.context) for batch in write_batches(ctx, libraries)]
     return [
         _CheckedInfo(labels = {library.label: None for library in libraries}),
         OutputGroupInfo(clang_tidy = depset(verdicts)),
