@@ -16,6 +16,7 @@
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "daemon/agents/runs/agent_runs.h"
 #include "daemon/audit/audit_trail.h"
 #include "daemon/boundary.h"
 #include "daemon/lifecycle/admission.h"
@@ -24,6 +25,7 @@
 #include "daemon/process.h"
 #include "daemon/registry/registry.h"
 #include "daemon/service/admin/admin_service.h"
+#include "daemon/service/agent/agent_service.h"
 #include "daemon/service/approval/approval_service.h"
 #include "daemon/service/audit/audit_service.h"
 #include "daemon/service/code/code_service.h"
@@ -129,6 +131,10 @@ class Daemon {
     returns.Spawn(registry.AwaitReturns(std::bind_front(&SandboxManager::TakeBack, &sandboxes)));
     CO_ASSIGN_OR_RETURN(std::unique_ptr<Ingress> ingress,
                         Ingress::Open(config_.ports, sandboxes, store, audit));
+    auto agents = std::make_unique<AgentRuns>(RunParts{sandboxes, registry, *boundary.action_gate,
+                                                       *boundary.secrets, catalog, store, audit},
+                                              config_.agents);
+    CO_RETURN_IF_ERROR(agents->Recover());
 
     Routes routes;
     AddSandboxService(routes, sandboxes, registry, store, boundary.callers->tenants(),
@@ -138,6 +144,7 @@ class Daemon {
     AddFileService(routes, sandboxes, *boundary.action_gate);
     AddPortService(routes, *ingress);
     AddCodeService(routes, sandboxes, registry, *boundary.action_gate, audit);
+    AddAgentService(routes, *agents);
     AddImageService(routes, sandboxes, catalog, pulls);
     AddSnapshotService(routes, sandboxes, catalog);
     AddVolumeService(routes, sandboxes, catalog, audit);
@@ -148,6 +155,7 @@ class Daemon {
     backends_.add_services(routes);
     CO_RETURN_IF_ERROR(co_await Serve(routes, std::move(listeners), *boundary.callers));
     ingress.reset();  // Its connections use the sandboxes.
+    agents.reset();
     returns.Cancel();
 
     if (options_.ephemeral) co_return co_await DeleteAll(sandboxes);

@@ -10,6 +10,7 @@
 #include "base/default_paths.h"
 #include "base/status_macros.h"
 #include "base/units.h"
+#include "daemon/agents/agent_settings.h"
 #include "daemon/config/backend_settings.h"
 #include "daemon/core/caller.h"
 #include "daemon/core/image_reference.h"
@@ -171,6 +172,7 @@ absl::StatusOr<Config> LoadConfig(const std::optional<std::filesystem::path>& fi
   ASSIGN_OR_RETURN(config.ports, ReadPortSettings(top));
   ASSIGN_OR_RETURN(config.storage, ReadStorageSettings(top, PrivatePaths(config)));
   config.storage.images.extra_roots = config.boundary.egress.extra_roots;
+  ASSIGN_OR_RETURN(config.agents, ReadAgentSettings(top, config.storage.mount_roots));
   ConfigTable& templates = top.Table("templates");
   for (const std::string& name : templates.Keys()) {
     ASSIGN_OR_RETURN(config.policy.templates[name],
