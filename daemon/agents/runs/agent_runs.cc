@@ -1,6 +1,7 @@
 #include "daemon/agents/runs/agent_runs.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <functional>
 #include <ranges>
 #include <utility>
@@ -111,7 +112,7 @@ Task<absl::StatusOr<RunHandle>> AgentRuns::Start(const Caller& caller, std::stri
                    .has_output_schema = !planned.description.output_schema.empty(),
                    .start_time = Now()};
     for (const std::string& warning : beginning.plan.warnings) run->record.Warn(warning);
-    CO_RETURN_IF_ERROR(Continue(run->record, beginning));
+    CO_RETURN_IF_ERROR(Continue(sandbox->record, run->record, beginning));
     CO_RETURN_IF_ERROR(Audit(run->record, beginning.plan, sandbox->facts));
     runs_[sandbox_id].push_back(run);
     tasks_.Spawn(Begin(run, std::move(beginning)));
@@ -221,7 +222,8 @@ absl::StatusOr<AgentPlan> AgentRuns::PlanIn(const SandboxRecord& sandbox, AgentT
 }
 
 // Puts `record` after the sandbox's other runs, and ties it to the one that it continues.
-absl::Status AgentRuns::Continue(RunRecord& record, RunBeginning& beginning) const {
+absl::Status AgentRuns::Continue(const SandboxRecord& sandbox, RunRecord& record,
+                                 RunBeginning& beginning) const {
   const auto found = runs_.find(record.sandbox_id);
   if (found != runs_.end()) {
     const RunRecord& last = found->second.back()->record;
@@ -242,12 +244,16 @@ absl::Status AgentRuns::Continue(RunRecord& record, RunBeginning& beginning) con
     return Error(Reason::kInvalidArgument, "the run ", name, " was of the agent ",
                  Quoted(earlier.agent_id), ", so ", Quoted(record.agent_id), " cannot continue it");
   }
-  if (task.cumulative_diff && !task.skip_diff && earlier.origin_tree.empty()) {
-    return Error(Reason::kInvalidArgument, "cumulative_diff is set, but the run ", name,
-                 " made no diff");
+  std::string& directory = beginning.plan.task.working_directory;
+  if (directory.empty()) directory = earlier.directory;
+  const std::filesystem::path usual = sandbox.placement.working_directory;
+  if ((usual / directory / "").lexically_normal() == usual / earlier.directory / "") {
+    record.origin_tree = earlier.origin_tree;
   }
-  record.origin_tree = earlier.origin_tree;
-  if (task.working_directory.empty()) beginning.plan.task.working_directory = earlier.directory;
+  if (task.cumulative_diff && record.origin_tree.empty()) {
+    record.Warn(absl::StrCat("the diff covers only this run, since the run ", name,
+                             " made none in this directory"));
+  }
   if (!traits.features.contains(AgentFeature::kContinue)) return absl::OkStatus();
   beginning.conversation_id = earlier.tally.conversation_id;
   if (beginning.conversation_id.empty() && traits.id != "custom") {

@@ -57,7 +57,8 @@ class AgentRuns {
  private:
   RunHandle Lookup(const std::string& sandbox_id, const std::string& id) const;
   absl::StatusOr<AgentPlan> PlanIn(const SandboxRecord& sandbox, AgentTask task) const;
-  absl::Status Continue(RunRecord& record, RunBeginning& beginning) const;
+  absl::Status Continue(const SandboxRecord& sandbox, RunRecord& record,
+                        RunBeginning& beginning) const;
   absl::Status Audit(const RunRecord& record, const AgentPlan& plan,
                      const SandboxFacts& facts) const;
   Task<> Begin(RunHandle run, RunBeginning beginning);

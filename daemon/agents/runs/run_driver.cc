@@ -45,7 +45,6 @@ Task<> RunDriver::Drive() {
     Workbench bench(parts_, trail_, record_.caller, *std::move(use));
     co_await DriveIn(bench);
   } else {
-    if (record_.cancelled) record_.End(RunOutcome::kCancelled, "the run was cancelled");
     record_.Fail(use.status());
   }
   co_await DeleteFork(parts_, record_);

@@ -169,12 +169,13 @@ class AgentService {
     CO_RETURN_IF_ERROR(feed.StartAt(request.cursor()));
     CO_ASSIGN_OR_RETURN(const RunHandle run,
                         co_await runs_.Find(caller, request.sandbox_id(), request.run_id()));
-    RunState told = run->record.state;
+    RunState told = std::clamp(run->record.state, RunState::kRunning, RunState::kVerifying);
     CO_RETURN_IF_ERROR(co_await feed.SendProgress(run->record));
     co_await run->UntilPast(RunState::kPreparing);
     const Sink<EventLine> lines = std::bind_front(&EventFeed::SendLine, &feed);
     CO_RETURN_IF_ERROR(co_await runs_.ReadOutput(caller, *run, feed.offsets(), lines));
-    for (co_await run->UntilPast(std::min(told, RunState::kVerifying)); !run->finished();) {
+    co_await run->UntilPast(told);
+    while (!run->finished()) {
       told = run->record.state;
       CO_RETURN_IF_ERROR(co_await feed.SendProgress(run->record));
       co_await run->UntilPast(told);
