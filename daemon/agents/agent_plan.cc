@@ -60,8 +60,8 @@ absl::Status CheckJsonFields(const AgentDescription& description) {
     return parsed.ok() ? parsed : Error(Reason::kInvalidArgument, field, ": ", parsed.message());
   };
   for (const auto& [kind, json] : description.native) {
-    const auto is_kind = [&](const AgentBackend* agent) {
-      return agent->traits().id == kind && agent != &ShellAgent();
+    const auto is_kind = [id = std::string_view(kind)](const AgentBackend* agent) {
+      return agent->traits().id == id && agent != &ShellAgent();
     };
     if (std::ranges::none_of(BuiltinAgents(), is_kind)) {
       return Error(Reason::kInvalidArgument, "native has fields for ", Quoted(kind),

@@ -331,7 +331,7 @@ TEST(Events, OfTheWrongShapeAreCountedOrPassedOver) {
        {EventFormat::kSandboxd, EventFormat::kCodex, EventFormat::kOpenCode, EventFormat::kGemini,
         EventFormat::kClaude}) {
     std::string output = "not json\n[]\n{\"type\": 1}\n\n\xFF\n";
-    output += "{\"type\":\"" + std::string(kMaxEventLineBytes, 'x') + "\"}\n";
+    output += R"({"type":")" + std::string(kMaxEventLineBytes, 'x') + "\"}\n";
     for (const char* const type : {"message", "item.completed", "turn.completed", "tool_use",
                                    "step_finish", "result", "assistant", "usage", "init"}) {
       absl::StrAppend(

@@ -208,9 +208,9 @@ const Tree& Member(const Tree& tree, std::string_view key) {
   return found == tree.end() ? nothing : *found;
 }
 
-const Tree& ItemsOf(const Tree& list) {
-  static const Tree& none = *new Tree(Tree::array());
-  return list.is_array() ? list : none;
+std::span<const Tree> ItemsOf(const Tree& list) {
+  if (!list.is_array()) return {};
+  return list.get_ref<const Tree::array_t&>();
 }
 
 std::string TextOf(const Tree& tree) { return tree.is_string() ? tree.get<std::string>() : ""; }

@@ -4,6 +4,7 @@
 #define DAEMON_AGENTS_DOCUMENTS_H_
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -36,7 +37,7 @@ const Tree& Member(const Tree& tree, std::string_view first, std::string_view se
                    Keys... rest) {
   return Member(Member(tree, first), second, rest...);
 }
-const Tree& ItemsOf(const Tree& list);
+std::span<const Tree> ItemsOf(const Tree& list);
 std::string TextOf(const Tree& tree);
 uint64_t CountOf(const Tree& tree);
 double AmountOf(const Tree& tree);

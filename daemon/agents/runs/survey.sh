@@ -14,9 +14,10 @@ mkdir -p "$state/agents"
 # In case it lies beneath the working directory.
 echo '*' >"$state/.gitignore"
 has() {
-  path=$(command -v -- "$1") && [ -f "$path" ]
+  command -v -- "$1" >/dev/null
 }
 has git && found="$found git"
-(PATH=${2:+$2:}$PATH && has rg) && found="$found rg"
-(PATH=${2:+$2:}$PATH && command -v -- "$1" >/dev/null) && found="$found program"
-printf '%s\0' "$here" "$state" "$uid" "$PATH" "$found"
+usual=$PATH PATH=${2:+$2:}$PATH
+has rg && found="$found rg"
+has "$1" && found="$found program"
+printf '%s\0' "$here" "$state" "$uid" "$usual" "$found"

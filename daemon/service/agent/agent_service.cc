@@ -36,7 +36,7 @@ class EventFeed {
     const std::vector<std::string> parts = absl::StrSplit(position, '.');
     if (parts.size() == 4 && absl::SimpleAtoi(parts[0], &offsets_.stdout_offset) &&
         absl::SimpleAtoi(parts[1], &offsets_.stderr_offset) &&
-        absl::SimpleAtoi(parts[2], &sent_[0]) && absl::SimpleAtoi(parts[3], &sent_[1])) {
+        absl::SimpleAtoi(parts[2], &sent_.front()) && absl::SimpleAtoi(parts[3], &sent_.back())) {
       return absl::OkStatus();
     }
     return InvalidField("cursor", "is not one that AttachAgentRun sent");
