@@ -14,6 +14,7 @@
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "daemon/agents/local/users_agents.h"
 #include "daemon/backends.h"
 #include "daemon/config/config.h"
 #include "daemon/daemon.h"
@@ -78,12 +79,12 @@ absl::Status Run(const Flags& flags) {
     options.ready_fd = *std::move(fd);
   }
   const LinkedBackends backends = LinkBackends();
-  ASSIGN_OR_RETURN(const Config config,
-                   LoadConfig(flags.config, flags.overrides, backends.factories));
+  ASSIGN_OR_RETURN(Config config, LoadConfig(flags.config, flags.overrides, backends.factories));
   if (flags.check_config) {
     if (std::cout << config.effective_settings << std::flush) return absl::OkStatus();
     return absl::UnavailableError("stdout cannot be written");
   }
+  if (flags.ephemeral) AdoptUsersAgents(config);
   RETURN_IF_ERROR(CatchSignals());
   StartLogging(config.log_level, config.log_format);
   absl::Status status = RunDaemon(config, backends, std::move(options));

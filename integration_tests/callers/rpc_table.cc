@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "sandboxd/v1/admin.pb.h"
+#include "sandboxd/v1/agent.pb.h"
 #include "sandboxd/v1/approval.pb.h"
 #include "sandboxd/v1/audit.pb.h"
 #include "sandboxd/v1/code.pb.h"
@@ -70,6 +71,8 @@ std::vector<RpcRow> RpcTable() {
   const std::string file = box + "path: 'file' ";
   const std::string folder = box + "path: '/workspace' ";
   const std::string tenant = "tenant: '$TENANT' ";
+  const std::string task = "task { agent_id: 'shell' prompt: 'true' } ";
+  const std::string run = box + "run_id: 'run'";
   std::string empty_tar;
   for (int i = 0; i < 1024; ++i) empty_tar += "\\0";
   return {
@@ -101,6 +104,14 @@ std::vector<RpcRow> RpcTable() {
       BeyondFake(Row<v1::RunCellRequest>(kSandboxUser, box)),
       BeyondFake(Row<v1::StreamCellRequest>(kSandboxUser, box)),
       BeyondFake(Row<v1::InterruptCellRequest>(kSandboxUser, box)),
+
+      Row<v1::ListAgentsRequest>(kUser),
+      Row<v1::PlanAgentRunRequest>(kUser, task),
+      BeyondFake(Row<v1::StartAgentRunRequest>(kUser, box + task + "request_id: 'run'")),
+      BeyondFake(Row<v1::AttachAgentRunRequest>(kSandboxUser, run), "AGENT_RUN_NOT_FOUND"),
+      BeyondFake(Row<v1::GetAgentRunRequest>(kSandboxUser, run), "AGENT_RUN_NOT_FOUND"),
+      Row<v1::ListAgentRunsRequest>(kSandboxUser, box),
+      BeyondFake(Row<v1::CancelAgentRunRequest>(kSandboxUser, run), "AGENT_RUN_NOT_FOUND"),
 
       Row<v1::ReadFileRequest>(kSandboxUser, file),
       Row<v1::WriteFileRequest>(kSandboxUser, file + "data: 'x' finish: true"),

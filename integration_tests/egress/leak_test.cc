@@ -58,6 +58,8 @@ std::vector<RpcRow> RowsForARealSandbox() {
       {"Start", command},
       {"RunCell", cell},
       {"StreamCell", cell},
+      {"StartAgentRun", box + "request_id: 'run' task { agent_id: 'shell' artifacts: 'echoes' "
+                              "prompt: 'env | tee variables; cat echoes' }"},
       {"Connect", box + R"(port: 3000 data: 'GET /echoes HTTP/1.0\r\n\r\n' finish: true)"},
       {"ImportImage",
        "finish: true data: '" +
