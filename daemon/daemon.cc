@@ -18,9 +18,12 @@
 #include "base/version.h"
 #include "daemon/agents/runs/agent_runs.h"
 #include "daemon/audit/audit_trail.h"
+#include "daemon/backup/backups.h"
 #include "daemon/boundary.h"
-#include "daemon/lifecycle/admission.h"
 #include "daemon/lifecycle/sandbox_manager.h"
+#include "daemon/operations/config_check.h"
+#include "daemon/operations/drain.h"
+#include "daemon/operations/reloader.h"
 #include "daemon/ports/ingress.h"
 #include "daemon/process.h"
 #include "daemon/registry/registry.h"
@@ -30,6 +33,7 @@
 #include "daemon/service/audit/audit_service.h"
 #include "daemon/service/code/code_service.h"
 #include "daemon/service/create/create_service.h"
+#include "daemon/service/operations/operations_service.h"
 #include "daemon/service/port/port_service.h"
 #include "daemon/service/rpc.h"
 #include "daemon/service/services.h"
@@ -40,6 +44,7 @@
 #include "daemon/storage/image_pulls.h"
 #include "daemon/storage/permissions.h"
 #include "daemon/store/state_directory.h"
+#include "daemon/store/state_format.h"
 #include "daemon/store/store.h"
 #include "daemon/telemetry/log.h"
 
@@ -48,16 +53,6 @@ namespace {
 
 constexpr std::chrono::seconds kWaitForWorkInProgress{5};
 constexpr std::chrono::seconds kWaitForDeletes{120};
-
-absl::Status CheckFitForProduction(const Registry& registry, const Policy& policy) {
-  const absl::StatusOr<const RegisteredBackend*> backend =
-      registry.FindAvailable(policy.default_backend);
-  absl::Status status =
-      backend.ok() ? CheckDefaultsEnforced(policy, (*backend)->offer) : backend.status();
-  if (status.ok()) return status;
-  return absl::FailedPreconditionError(
-      absl::StrCat("the production profile refuses to start: ", status.message()));
-}
 
 Task<> StopOverdue() {
   co_await AwaitStopRequest();
@@ -76,6 +71,10 @@ void AnnounceReady(UniqueFd fd) {
     Log(LogLevel::kWarning, "--ready-fd cannot be written",
         {{"error", std::generic_category().message(errno)}});
   }
+}
+
+std::string_view StatusOf(const SandboxManager& sandboxes) {
+  return sandboxes.draining() ? "draining" : "serving";
 }
 
 void RecordOwn(AuditLog& audit, std::string_view action, const absl::Status& status) {
@@ -99,6 +98,8 @@ class Daemon {
     CO_ASSIGN_OR_RETURN(const std::unique_ptr<Store> store,
                         Store::Open(state_.database(), options_.ephemeral ? Durability::kThrowaway
                                                                           : Durability::kDurable));
+    // On a full disk the daemon may be needed to make room. No mark means the first format.
+    if (!options_.ephemeral) MarkStateFormat(state_.path()).IgnoreError();
     CO_ASSIGN_OR_RETURN(
         const std::unique_ptr<AuditTrail> audit,
         AuditTrail::Open(config_.boundary.audit, state_.path(), !options_.ephemeral));
@@ -119,9 +120,7 @@ class Daemon {
     CO_RETURN_IF_ERROR(CheckPasswords(config_.storage.images));
     Registry registry(config_.backends, state_.path(), store.instance_id());
     CO_RETURN_IF_ERROR(co_await UnlessStopOverdue(registry.Probe()));
-    if (config_.profile == Profile::kProduction) {
-      CO_RETURN_IF_ERROR(CheckFitForProduction(registry, config_.policy));
-    }
+    CO_RETURN_IF_ERROR(CheckProfile(config_, registry));
     Catalog catalog(config_.storage, registry, store, boundary.callers->tenants(), audit);
     CO_RETURN_IF_ERROR(catalog.Load());
     ImagePulls pulls(catalog, audit);
@@ -135,6 +134,9 @@ class Daemon {
                                                        *boundary.secrets, catalog, store, audit},
                                               config_.agents);
     CO_RETURN_IF_ERROR(agents->Recover());
+    Reloader reloader(config_, options_.load_config, {boundary, registry, catalog, sandboxes});
+    Drain drain(sandboxes, store, audit, [&] { options_.notifier.SetStatus(StatusOf(sandboxes)); });
+    Backups backups({state_.path(), config_.boundary.audit, audit, registry, catalog, sandboxes});
 
     Routes routes;
     AddSandboxService(routes, sandboxes, registry, store, boundary.callers->tenants(),
@@ -152,8 +154,10 @@ class Daemon {
     AddAdminService(routes, *boundary.callers, sandboxes, *boundary.secrets, *boundary.approvals,
                     audit);
     AddAuditService(routes, audit);
+    AddOperationsService(routes, reloader, drain, backups);
     backends_.add_services(routes);
-    CO_RETURN_IF_ERROR(co_await Serve(routes, std::move(listeners), *boundary.callers));
+    CO_RETURN_IF_ERROR(
+        co_await Serve(routes, std::move(listeners), *boundary.callers, reloader, sandboxes));
     ingress.reset();  // Its connections use the sandboxes.
     agents.reset();
     returns.Cancel();
@@ -163,18 +167,32 @@ class Daemon {
     co_return absl::OkStatus();
   }
 
-  Task<absl::Status> Serve(const Routes& routes, Listeners listeners, Callers& callers) {
+  Task<absl::Status> Serve(const Routes& routes, Listeners listeners, Callers& callers,
+                           Reloader& reloader, const SandboxManager& sandboxes) {
     const std::string addresses = listeners.Describe();
     CO_ASSIGN_OR_RETURN(
         const std::unique_ptr<RpcServer> server,
         RpcServer::Start(routes, std::move(listeners), callers, config_.policy.limits.calls));
+    reloader.Attach(*server);
     Log(LogLevel::kInfo, "serving",
         {{"version", kVersion}, {"listen", addresses}, {"state_dir", state_.path().native()}});
     AnnounceReady(std::move(options_.ready_fd));
-    co_await AwaitStopRequest();
+    options_.notifier.Ready(StatusOf(sandboxes));
+    co_await Until(AwaitStopRequest(), ReloadOnRequest(reloader, sandboxes));
+    options_.notifier.Stopping();
     Log(LogLevel::kInfo, "stopping");
     co_await server->Stop();
     co_return absl::OkStatus();
+  }
+
+  Task<> ReloadOnRequest(Reloader& reloader, const SandboxManager& sandboxes) const {
+    while (true) {
+      co_await AwaitReloadRequest();
+      options_.notifier.Reloading();
+      const absl::Status status = reloader.Reload("daemon").status();
+      options_.notifier.Ready(
+          absl::StrCat(StatusOf(sandboxes), status.ok() ? "" : "; ", status.message()));
+    }
   }
 
   Task<absl::Status> DeleteAll(SandboxManager& sandboxes) {
@@ -199,6 +217,7 @@ class Daemon {
 absl::Status RunDaemon(const Config& config, const LinkedBackends& backends,
                        DaemonOptions options) {
   const bool ephemeral = options.ephemeral;
+  RETURN_IF_ERROR(CheckStateFormat(config.state_directory));
   ASSIGN_OR_RETURN(const StateDirectory state, StateDirectory::Acquire(config.state_directory));
   if (ephemeral) {
     if (!state.IsEmpty()) {

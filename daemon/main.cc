@@ -1,23 +1,30 @@
 // sandboxd: gives programs sandboxes to run untrusted code in, over gRPC.
 
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <system_error>
 #include <utility>
 #include <vector>
 
 #include "CLI/CLI.hpp"
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "daemon/agents/local/users_agents.h"
 #include "daemon/backends.h"
+#include "daemon/backup/restore.h"
 #include "daemon/config/config.h"
+#include "daemon/core/error.h"
 #include "daemon/daemon.h"
+#include "daemon/operations/config_check.h"
 #include "daemon/process.h"
 #include "daemon/telemetry/log.h"
 
@@ -30,6 +37,8 @@ struct Flags {
   std::optional<int> ready_fd;
   bool ephemeral = false;
   bool check_config = false;
+  std::optional<std::string> restore;
+  bool take_over = false;
   std::optional<std::string> guest_path;
 };
 
@@ -57,15 +66,59 @@ void DefineFlags(CLI::App& app, Flags& flags) {
          "--ready-fd", [&flags](int fd) { flags.ready_fd = fd; },
          "Write \"ready\" to this descriptor, and close it, once the daemon serves.")
       ->type_name("N");
-  app.add_flag("--ephemeral", flags.ephemeral,
-               "Start with a new state folder. At the end of stdin or on SIGTERM, delete all "
-               "sandboxes and that folder.")
-      ->needs(state_dir);
-  app.add_flag("--check-config", flags.check_config, "Print the settings in effect, and exit.");
+  CLI::Option* const ephemeral =
+      app.add_flag("--ephemeral", flags.ephemeral,
+                   "Start with a new state folder. At the end of stdin or on SIGTERM, delete all "
+                   "sandboxes and that folder.")
+          ->needs(state_dir);
+  CLI::Option* const check_config = app.add_flag(
+      "--check-config", flags.check_config,
+      "Check the config and the files that it names, print the settings in effect, and exit.");
+  CLI::Option* const restore =
+      app.add_option_function<std::string>(
+             "--restore", [&flags](const std::string& file) { flags.restore = file; },
+             "Fill an empty state folder from this backup, or from stdin for -, and exit.")
+          ->type_name("FILE")
+          ->excludes(ephemeral, check_config);
+  app.add_flag("--take-over", flags.take_over,
+               "Also take over what the backup's daemon has on engines and at providers. That "
+               "daemon must be gone for good.")
+      ->needs(restore);
   app.add_option_function<std::string>(
          "--write-guest", [&flags](const std::string& path) { flags.guest_path = path; },
          "Write the program that runs inside each sandbox to this file, and exit.")
       ->type_name("FILE");
+}
+
+absl::Status Print(std::string_view text) {
+  if (std::cout << text << std::flush) return absl::OkStatus();
+  return absl::UnavailableError("stdout cannot be written");
+}
+
+absl::Status CheckConfig(const Config& config) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> unchecked, CheckNamedFiles(config));
+  for (const std::string& key : unchecked) {
+    std::cerr << "sandboxd: " << key << " was not checked, since it is not set here\n";
+  }
+  return Print(config.effective_settings);
+}
+
+absl::Status RestoreState(const Config& config, const RestoreOptions& options) {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);
+  ASSIGN_OR_RETURN(const std::vector<std::string> notes, Restore(config, options));
+  return Print(absl::StrJoin(notes, "\n") + "\n");
+}
+
+absl::StatusOr<Config> LoadConfigAgain(const Flags& flags, const LinkedBackends& backends) {
+  if (flags.ephemeral) return Error(Reason::kNotConfigured, "a private daemon does not reload");
+  // A pipe would now read as an empty config, which allows everything.
+  std::error_code ignored;
+  if (flags.config && std::filesystem::is_other(*flags.config, ignored)) {
+    return Error(Reason::kNotConfigured,
+                 "--config is not a regular file, so it cannot be read again");
+  }
+  return LoadConfig(flags.config, flags.overrides, backends.factories);
 }
 
 absl::Status Run(const Flags& flags) {
@@ -80,12 +133,15 @@ absl::Status Run(const Flags& flags) {
   }
   const LinkedBackends backends = LinkBackends();
   ASSIGN_OR_RETURN(Config config, LoadConfig(flags.config, flags.overrides, backends.factories));
-  if (flags.check_config) {
-    if (std::cout << config.effective_settings << std::flush) return absl::OkStatus();
-    return absl::UnavailableError("stdout cannot be written");
-  }
+  if (flags.check_config) return CheckConfig(config);
+  if (flags.restore) return RestoreState(config, {*flags.restore, flags.take_over});
   if (flags.ephemeral) AdoptUsersAgents(config);
-  RETURN_IF_ERROR(CatchSignals());
+  options.load_config = [&] { return LoadConfigAgain(flags, backends); };
+  // A private daemon's variables are its parent's, and so is any service manager that they name.
+  if (!flags.ephemeral) {
+    ASSIGN_OR_RETURN(options.notifier, ServiceNotifier::FromEnvironment());
+  }
+  RETURN_IF_ERROR(CatchSignals(flags.ephemeral ? OnHangUp::kStop : OnHangUp::kReload));
   StartLogging(config.log_level, config.log_format);
   absl::Status status = RunDaemon(config, backends, std::move(options));
   FlushLog();

@@ -29,12 +29,18 @@ constexpr int kFirstOtherFd = STDERR_FILENO + 1;
 // come at any time.
 Pollable* stop_requests = nullptr;
 int stop_fd = -1;
+// The same for reloads, but read empty for each.
+Pollable* reload_requests = nullptr;
+int reload_fd = -1;
 
-void RequestStop(int /*signal*/) {
+void MakeReadable(int fd) {
   const int saved = errno;
-  eventfd_write(stop_fd, 1);
+  eventfd_write(fd, 1);
   errno = saved;
 }
+
+void RequestStop(int /*signal*/) { MakeReadable(stop_fd); }
+void RequestReload(int /*signal*/) { MakeReadable(reload_fd); }
 
 // Unlike SIG_IGN, a handler does not outlive an exec.
 void DoNothing(int /*signal*/) {}
@@ -106,9 +112,13 @@ absl::StatusOr<UniqueFd> ClaimForWriting(int fd) {
   return Claim(fd);
 }
 
-absl::Status CatchSignals() {
+absl::Status CatchSignals(OnHangUp on_hang_up) {
   stop_requests = Pollable::Adopt(UniqueFd(eventfd(0, EFD_CLOEXEC))).release();
-  if (stop_requests == nullptr) return absl::ErrnoToStatus(errno, "make an eventfd");
+  reload_requests = Pollable::Adopt(UniqueFd(eventfd(0, EFD_CLOEXEC))).release();
+  if (stop_requests == nullptr || reload_requests == nullptr) {
+    return absl::ErrnoToStatus(errno, "make an eventfd");
+  }
+  reload_fd = reload_requests->fd();
   stop_fd = stop_requests->fd();
   const bool under_nohup = Handle(SIGHUP, DoNothing) == SIG_IGN;
   for (int signal = 1; signal < NSIG; ++signal) {
@@ -116,7 +126,11 @@ absl::Status CatchSignals() {
   }
   Handle(SIGTERM, RequestStop);
   Handle(SIGINT, RequestStop);
-  if (!under_nohup) Handle(SIGHUP, RequestStop);
+  if (on_hang_up == OnHangUp::kReload) {
+    Handle(SIGHUP, RequestReload);
+  } else if (!under_nohup) {
+    Handle(SIGHUP, RequestStop);
+  }
   Handle(SIGPIPE, DoNothing);
   Handle(SIGXFSZ, DoNothing);
   sigset_t none;
@@ -142,5 +156,10 @@ absl::Status StopAtEndOfInput() {
 }
 
 Task<> AwaitStopRequest() { return stop_requests->Readable(); }
+
+Task<> AwaitReloadRequest() {
+  eventfd_t count = 0;
+  while (eventfd_read(reload_fd, &count) != 0) co_await reload_requests->Readable();
+}
 
 }  // namespace sandboxd

@@ -3,6 +3,8 @@
 #ifndef DAEMON_PROCESS_H_
 #define DAEMON_PROCESS_H_
 
+#include <cstdint>
+
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "base/async/task.h"
@@ -18,14 +20,19 @@ absl::Status PrepareProcess();
 // takes its place. Call it before anything is opened.
 absl::StatusOr<UniqueFd> ClaimForWriting(int fd);
 
+enum class OnHangUp : uint8_t { kReload, kStop };
+
 // Does the same for signals. Call it before there is another thread.
-absl::Status CatchSignals();
+absl::Status CatchSignals(OnHangUp on_hang_up);
 
 // From now on the end of stdin is a request to stop.
 absl::Status StopAtEndOfInput();
 
-// Returns once SIGTERM, SIGINT or SIGHUP has come, or any other request to stop.
+// Returns once SIGTERM or SIGINT has come, or any other request to stop.
 Task<> AwaitStopRequest();
+
+// Returns once SIGHUP has come since it last returned.
+Task<> AwaitReloadRequest();
 
 }  // namespace sandboxd
 

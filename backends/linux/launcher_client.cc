@@ -78,6 +78,11 @@ Result<HelperProcess> LauncherClient::StartLayer(LayerPlan plan, int entries, in
   return HelperProcess::Start(OptionsFor({.layer = std::move(plan)}, directory, descriptors));
 }
 
+Result<HelperProcess> LauncherClient::StartExport(LayerSource tree, int stream) const {
+  return HelperProcess::Start(
+      OptionsFor({.export_tree = std::move(tree)}, -1, {{kLauncherEntriesFd, stream}}));
+}
+
 Result<LayerReport> LauncherClient::AwaitLayer(HelperProcess& launcher) {
   ASSIGN_OR_RETURN(const std::string output, launcher.ReadOutput());
   RETURN_IF_ERROR(launcher.Wait());

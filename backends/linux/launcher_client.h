@@ -45,6 +45,8 @@ class LauncherClient {
 
   // `entries` is for kLauncherEntriesFd, and `directory` is where the plan's sources start.
   Result<HelperProcess> StartLayer(LayerPlan plan, int entries = -1, int directory = -1) const;
+  // `stream` is for kLauncherEntriesFd. AwaitLayer gives the report.
+  Result<HelperProcess> StartExport(LayerSource tree, int stream) const;
   // Fails with the report's failure.
   static Result<LayerReport> AwaitLayer(HelperProcess& launcher);
 

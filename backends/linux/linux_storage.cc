@@ -11,6 +11,7 @@
 #include "backends/images/registry_client.h"
 #include "backends/linux/layer_maker.h"
 #include "backends/linux/layer_stack.h"
+#include "backends/linux/tree_archiver.h"
 #include "backends/system/status.h"
 #include "base/async/worker_pool.h"
 
@@ -28,7 +29,8 @@ class LinuxStorage : public Storage {
       : sandboxes_(sandboxes),
         store_(store),
         being_copied_(being_copied),
-        layers_(sandboxes, store, ids, min_free_bytes) {}
+        layers_(sandboxes, store, ids, min_free_bytes),
+        archiver_(sandboxes.launcher(), store, ids, min_free_bytes) {}
 
   absl::StatusOr<HeldContents> Open(std::string_view handle) override {
     ASSIGN_OR_RETURN(LayerStack stack, LayerStack::FromHandle(handle, store_));
@@ -98,6 +100,8 @@ class LinuxStorage : public Storage {
     co_return co_await remover_.Run(std::move(remove));
   }
 
+  StorageArchiver* archiver() override { return &archiver_; }
+
  private:
   // Most daemons never need these threads.
   static WorkerPool& Started(std::optional<WorkerPool>& pool, int threads) {
@@ -108,6 +112,7 @@ class LinuxStorage : public Storage {
   TreeStore& store_;
   std::set<std::string>& being_copied_;
   const LayerMaker layers_;
+  TreeArchiver archiver_;
   std::optional<WorkerPool> image_workers_;
   std::optional<WorkerPool> spool_worker_;
   std::optional<WorkerPool> copy_workers_;

@@ -12,6 +12,7 @@
 #include "clients/cli/agent/agent_flags.h"
 #include "clients/cli/completion/scripts.h"
 #include "clients/cli/flag_values.h"
+#include "clients/cli/operations/operations_flags.h"
 #include "clients/cli/parser.h"
 #include "clients/cli/port_flags.h"
 #include "clients/cli/sandbox_flags.h"
@@ -117,6 +118,7 @@ std::unique_ptr<Parser> MakeParser(Arguments& arguments) {
   DefinePortCommands(parser->flags(arguments.action), arguments);
   DefineStorageCommands(parser->flags(arguments.action), arguments);
   DefineAdminCommands(parser->flags(arguments.action), arguments);
+  DefineOperationsCommands(parser->flags(arguments.action), arguments);
   DefineCompletionCommand(parser->flags(arguments.action), arguments);
   return parser;
 }

@@ -23,6 +23,7 @@
 #include "clients/cli/io.h"
 #include "clients/cli/manifest/manifest_flags.h"
 #include "clients/cli/mcp/serve.h"
+#include "clients/cli/operations/operations_commands.h"
 #include "clients/cli/policy.h"
 #include "clients/cli/port_commands.h"
 #include "clients/cli/refusals.h"
@@ -231,7 +232,7 @@ bool NeedsCleanUp(const Arguments& arguments) {
   return action == Action::kRun || action == Action::kDoctor || action == Action::kCopy ||
          action == Action::kAttach || action == Action::kPutSecret || action == Action::kCode ||
          action == Action::kExport || action == Action::kMcp || IsAgentAction(action) ||
-         (action == Action::kCreate && arguments.manifest.given()) ||
+         IsOperationsAction(action) || (action == Action::kCreate && arguments.manifest.given()) ||
          (action == Action::kExec && !arguments.detach);
 }
 
@@ -248,6 +249,9 @@ absl::StatusOr<int> PerformWithCleanUp(const Arguments& arguments, const Interru
   ASSIGN_OR_RETURN(const Client client, Connect(arguments));
   if (arguments.action == Action::kExport)
     return ExitCodeOf(Export(client, arguments, interrupts.token()));
+  if (IsOperationsAction(arguments.action)) {
+    return ExitCodeOf(PerformOperationsCommand(client, arguments, interrupts.token()));
+  }
   if (arguments.action == Action::kCode) return RunCode(client, arguments, interrupts.token());
   if (arguments.action == Action::kCreate) {
     return ExitCodeOf(Create(client.WithStop(interrupts.token()), arguments));

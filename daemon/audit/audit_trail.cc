@@ -76,10 +76,7 @@ absl::StatusOr<std::unique_ptr<AuditTrail>> AuditTrail::Open(const AuditSettings
                                                              const std::filesystem::path& state_dir,
                                                              bool durable) {
   if (!settings.enabled) return std::make_unique<NoTrail>();
-  AuditSettings full = settings;
-  if (full.dir.empty()) full.dir = state_dir / "audit";
-  if (full.head_file.empty()) full.head_file = state_dir / "audit.head";
-  if (full.key_file.empty()) full.key_file = state_dir / "audit.key";
+  AuditSettings full = WithUsualPaths(settings, state_dir);
   RETURN_IF_ERROR(MakePrivateFolder(full.dir, durable));
   RETURN_IF_ERROR(MakePrivateFolder(full.head_file.parent_path(), durable));
   ASSIGN_OR_RETURN(UniqueFd lock, Lock(full.dir));

@@ -36,6 +36,13 @@ absl::StatusOr<bool> FollowedFullFile(const std::filesystem::path& dir, ChainKey
 
 }  // namespace
 
+AuditSettings WithUsualPaths(AuditSettings settings, const std::filesystem::path& state_dir) {
+  if (settings.dir.empty()) settings.dir = state_dir / "audit";
+  if (settings.head_file.empty()) settings.head_file = state_dir / "audit.head";
+  if (settings.key_file.empty()) settings.key_file = state_dir / "audit.key";
+  return settings;
+}
+
 std::string TrailFileName(uint64_t file) {
   return absl::StrCat(kPrefix, absl::Dec(file, absl::kZeroPad20), kSuffix);
 }

@@ -12,6 +12,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "daemon/audit/audit_settings.h"
 #include "daemon/audit/chain_key.h"
 
 namespace sandboxd {
@@ -22,6 +23,9 @@ struct TrailPosition {
 
   bool operator==(const TrailPosition&) const = default;
 };
+
+// Fills in the paths that `settings` leaves to the state folder.
+AuditSettings WithUsualPaths(AuditSettings settings, const std::filesystem::path& state_dir);
 
 std::string TrailFileName(uint64_t file);
 

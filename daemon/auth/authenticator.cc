@@ -133,10 +133,14 @@ absl::Status Authenticator::CheckTenant(const Caller& caller) const {
                " was deleted, or removed from the daemon's config");
 }
 
-absl::Status Authenticator::Recheck(const Caller& caller) const {
-  const std::string_view id = StoredTokenOf(caller);
-  if (!id.empty() && tokens_.Find(id) == nullptr) return BadToken();
-  return CheckTenant(caller);
+absl::Status Authenticator::Recheck(const Caller& caller, const Credentials& credentials) const {
+  ASSIGN_OR_RETURN(const Caller now, Authenticate(credentials));
+  if (now.tenant == caller.tenant && std::ranges::includes(now.roles, caller.roles)) {
+    return absl::OkStatus();
+  }
+  return Error(
+      Reason::kUnauthenticated,
+      "the daemon's config now gives the caller another tenant, or fewer roles; call again");
 }
 
 absl::StatusOr<std::string> Authenticator::TokenDigestOf(const Caller& caller) const {

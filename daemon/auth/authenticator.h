@@ -32,8 +32,8 @@ class Authenticator {
   // A token decides alone, whether it is good or bad.
   absl::StatusOr<Caller> Authenticate(const Credentials& credentials) const;
 
-  // Whether a caller from Authenticate would still be accepted.
-  absl::Status Recheck(const Caller& caller) const;
+  // Whether the credentials that `caller` came with still give it its tenant and roles.
+  absl::Status Recheck(const Caller& caller, const Credentials& credentials) const;
 
   // The digest of the token that the caller came with, or an empty string.
   absl::StatusOr<std::string> TokenDigestOf(const Caller& caller) const;

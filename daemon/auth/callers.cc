@@ -20,4 +20,14 @@ absl::StatusOr<std::unique_ptr<Callers>> Callers::Open(const AuthSettings& setti
   return callers;
 }
 
+absl::Status Callers::Reconfigure(const AuthSettings& settings) {
+  ASSIGN_OR_RETURN(Authenticator authenticator,
+                   Authenticator::Make(settings.callers, geteuid(), tenants_, tokens_));
+  RETURN_IF_ERROR(tenants_.Configure(settings.tenants));
+  tokens_.Configure(authenticator.ConfiguredDigests());
+  authenticator_.emplace(std::move(authenticator));
+  withdrawn_.NotifyAll();
+  return absl::OkStatus();
+}
+
 }  // namespace sandboxd

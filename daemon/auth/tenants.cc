@@ -1,5 +1,6 @@
 #include "daemon/auth/tenants.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -36,7 +37,7 @@ std::string WhyLockedOut(const TenantRecord& record) {
 
 absl::Status DefinedInConfig(std::string_view name) {
   return Error(Reason::kDefinedInConfig, "the daemon's config defines the tenant ", Quoted(name),
-               "; change it there, and restart the daemon");
+               "; change it there, and reload the daemon");
 }
 
 }  // namespace
@@ -61,6 +62,27 @@ absl::Status Tenants::Load(const std::vector<Tenant>& configured) {
   for (const Document& document : store_.TakeDocuments(kTenantDocument)) {
     ASSIGN_OR_RETURN(records_[document.key], TenantFromJson(document.record));
   }
+  return Configure(configured);
+}
+
+absl::Status Tenants::Configure(const std::vector<Tenant>& configured) {
+  for (const Tenant& tenant : configured) {
+    const auto found = records_.find(tenant.name);
+    if (found == records_.end() || found->second.deleting) continue;
+    if (!found->second.tenant.defined_in_config) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "[tenants.", tenant.name,
+          "] has the name of a tenant that was made through the API; choose another name, or start "
+          "without that table and delete the tenant first"));
+    }
+  }
+  for (const std::string& name : changing_) {
+    if (configured_.contains(name) || std::ranges::count(configured, name, &Tenant::name) > 0) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("a call is changing the tenant ", Quoted(name), "; try again"));
+    }
+  }
+  configured_.clear();
   Change change;
   for (const Tenant& tenant : configured) {
     configured_.emplace(tenant.name, tenant);
@@ -68,12 +90,6 @@ absl::Status Tenants::Load(const std::vector<Tenant>& configured) {
     TenantRecord& record = found->second;
     if (is_new) change.put_documents.push_back(ToDocument(record));
     if (is_new || record.deleting) continue;
-    if (!record.tenant.defined_in_config) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          "[tenants.", tenant.name,
-          "] has the name of a tenant that was made through the API; choose another name, or start "
-          "without that table and delete the tenant first"));
-    }
     const auto create_time = record.tenant.create_time;
     record.tenant = tenant;
     record.tenant.create_time = create_time;

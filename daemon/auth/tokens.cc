@@ -33,17 +33,21 @@ Change Erasing(const std::vector<std::string>& ids) {
 }  // namespace
 
 absl::Status Tokens::Load(std::set<std::string> configured) {
-  configured_ = std::move(configured);
   for (const Document& document : store_.TakeDocuments(kTokenDocument)) {
     ASSIGN_OR_RETURN(TokenRecord token, TokenFromJson(document.record));
     Add(std::move(token));
   }
+  Configure(std::move(configured));
+  tasks_.Spawn(SweepExpired());
+  return absl::OkStatus();
+}
+
+void Tokens::Configure(std::set<std::string> configured) {
+  configured_ = std::move(configured);
   Discard(IdsOf([this](const TokenRecord& token) {
     return !token.parent.empty() && !configured_.contains(token.parent) &&
            !by_digest_.contains(token.parent);
   }));
-  tasks_.Spawn(SweepExpired());
-  return absl::OkStatus();
 }
 
 const TokenRecord* Tokens::IfValid(const Entry& entry) {

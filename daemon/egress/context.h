@@ -5,6 +5,8 @@
 
 #include <chrono>
 #include <cstddef>
+#include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -37,6 +39,7 @@ inline constexpr std::string_view kSecretRule = "the proxy's guard of secrets";
 inline constexpr std::string_view kAuditRule = "the audit trail";
 
 class Passage;
+struct SandboxContext;
 
 struct ProxyContext {
   std::shared_ptr<const EgressSettings> settings;
@@ -47,6 +50,7 @@ struct ProxyContext {
   TlsAcceptor acceptor;
   TlsConnector connector;
   size_t connections = 0;  // Of all sandboxes.
+  std::map<const SandboxContext*, std::function<void()>> on_new_settings;
 };
 
 struct Refusal {

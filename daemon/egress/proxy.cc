@@ -44,6 +44,8 @@ class Proxy final : public Egress {
 
   void Reconfigure(const EgressSettings& settings) override {
     context_.settings = std::make_shared<const EgressSettings>(settings);
+    context_.dialer.Reconfigure(context_.settings);
+    for (const auto& [sandbox, review] : context_.on_new_settings) review();
   }
 
  private:
@@ -52,11 +54,15 @@ class Proxy final : public Egress {
 
 }  // namespace
 
+absl::Status CheckExtraRoots(const EgressSettings& settings) {
+  return TlsConnector::CheckRoots(settings.extra_roots);
+}
+
 absl::StatusOr<std::unique_ptr<Egress>> MakeEgress(const EgressSettings& settings,
                                                    const std::filesystem::path& state_dir,
                                                    SecretStore& secrets, Approver& approver,
                                                    AuditLog& audit) {
-  RETURN_IF_ERROR(TlsConnector::CheckRoots(settings.extra_roots));
+  RETURN_IF_ERROR(CheckExtraRoots(settings));
   return std::make_unique<Proxy>(std::make_shared<const EgressSettings>(settings), state_dir,
                                  secrets, approver, audit);
 }

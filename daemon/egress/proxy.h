@@ -15,7 +15,10 @@
 
 namespace sandboxd {
 
-// Fails if the settings' extra roots are not certificates. It touches no file and starts no thread
+// Fails if they are not certificates.
+absl::Status CheckExtraRoots(const EgressSettings& settings);
+
+// Fails as CheckExtraRoots does. It touches no file and starts no thread
 // until a sandbox gets egress. `secrets`, `approver` and `audit` must outlive the result.
 absl::StatusOr<std::unique_ptr<Egress>> MakeEgress(const EgressSettings& settings,
                                                    const std::filesystem::path& state_dir,

@@ -55,12 +55,27 @@ class SandboxGateway final : public Gateway {
                  .facts = facts,
                  .caller = absl::StrCat("sandbox:", facts.id),
                  .secrets = GrantedSecrets(proxy.secrets, facts.tenant, std::move(secrets)),
-                 .refusal_events = RefusalEvents(std::move(on_refusal))} {}
+                 .refusal_events = RefusalEvents(std::move(on_refusal))} {
+    proxy_.on_new_settings[&context_] = [this] {
+      // Rules that no longer compile deny everything.
+      if (HasEgress(policy_.mode)) Enforce().IgnoreError();
+    };
+  }
+  ~SandboxGateway() override { proxy_.on_new_settings.erase(&context_); }
 
   Task<absl::Status> Apply(NetworkPolicy policy) override {
-    const bool has_egress = HasEgress(policy.mode);
-    if (!has_egress && !may_be_open_) co_return absl::OkStatus();
-    const absl::StatusOr<RuleSet> rules = RuleSet::Compile(proxy_.settings, context_.facts, policy);
+    policy_ = std::move(policy);
+    if (!HasEgress(policy_.mode) && !may_be_open_) co_return absl::OkStatus();
+    const absl::Status compiled = Enforce();
+    while (!first_answer_) co_await answered_.Wait();
+    co_return compiled.ok() ? *first_answer_ : compiled;
+  }
+
+ private:
+  absl::Status Enforce() {
+    const bool has_egress = HasEgress(policy_.mode);
+    const absl::StatusOr<RuleSet> rules =
+        RuleSet::Compile(proxy_.settings, context_.facts, policy_);
     context_.rules = rules.ok() ? *rules : RuleSet();
     context_.rules_changed.NotifyAll();
     for (Connection& connection : connections_) {
@@ -73,11 +88,9 @@ class SandboxGateway final : public Gateway {
     if (!has_egress) accepting_.Cancel();
     first_answer_.reset();
     telling_.Spawn(KeepTelling(has_egress));
-    while (!first_answer_) co_await answered_.Wait();
-    co_return rules.ok() ? *first_answer_ : rules.status();
+    return rules.status();
   }
 
- private:
   struct Connection : boost::intrusive::list_base_hook<
                           boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
     Connection(SandboxContext& sandbox, std::string_view exceeded_limit)
@@ -182,6 +195,7 @@ class SandboxGateway final : public Gateway {
   ProxyContext& proxy_;
   const std::shared_ptr<Sandbox> sandbox_;
   SandboxContext context_;
+  NetworkPolicy policy_ = {.mode = NetworkMode::kNone};
   bool may_be_open_ = false;
   std::optional<absl::Status> first_answer_;  // Of the sandbox, to the latest Apply.
   Condition answered_;

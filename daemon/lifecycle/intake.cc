@@ -59,7 +59,10 @@ Task<absl::StatusOr<std::shared_ptr<SandboxEntry>>> Intake::Take(const Caller& c
     action.Finish(pulled);
     co_return pulled;
   }
-  // If an approval or a pull held it, a retry may have been let through first.
+  while (!held_volume_.empty() && std::ranges::count(uses, held_volume_, &Asset::id) > 0) {
+    co_await volume_released_.Wait();
+  }
+  // If an approval, a pull or a backup held it, a retry may have been let through first.
   if (last_sequence_ != newest) {
     const absl::StatusOr<SandboxEntry*> twin = co_await FindEarlierAttempt(caller, record->request);
     if (!twin.ok()) {

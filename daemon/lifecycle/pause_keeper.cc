@@ -16,6 +16,16 @@ Task<> AwaitTurn(SandboxEntry& entry) {
   while (entry.updating || entry.copying) co_await entry.updated.Wait();
 }
 
+// Goes on past a failure, since each that is left frozen would hang.
+Task<> ThawEach(std::vector<std::shared_ptr<SandboxEntry>> entries) {
+  for (const auto& entry : entries) {
+    const absl::Status thawed = co_await entry->backend->SetPaused(entry->record.id, false);
+    if (thawed.ok() || !entry->running()) continue;
+    Log(LogLevel::kError, "a sandbox could not be thawed after a backup; pause and resume it",
+        {{"sandbox", entry->record.id}, {"error", thawed.message()}});
+  }
+}
+
 }  // namespace
 
 Task<absl::Status> PauseKeeper::Set(std::shared_ptr<SandboxEntry> entry, Pause pause,
@@ -37,6 +47,31 @@ Task<absl::StatusOr<AssetView>> PauseKeeper::Snapshot(std::shared_ptr<SandboxEnt
   co_await AwaitTurn(*entry);
   co_return co_await Uncancelled(
       tasks_, SnapshotInTurn(std::move(entry), std::move(snapshot), std::move(caller)));
+}
+
+Task<absl::Status> PauseKeeper::WhileStill(std::vector<std::shared_ptr<SandboxEntry>> entries,
+                                           Task<absl::Status> work) {
+  for (const auto& entry : entries) {
+    co_await AwaitTurn(*entry);
+    entry->copying = true;
+    leases_.SetBackstop(*entry);
+  }
+  absl::Status status;
+  std::vector<std::shared_ptr<SandboxEntry>> frozen;
+  for (const auto& entry : entries) {
+    if (!status.ok() || !entry->running() || entry->paused()) continue;
+    frozen.push_back(entry);
+    const absl::Status paused = co_await entry->backend->SetPaused(entry->record.id, true);
+    if (entry->running()) status = paused;
+  }
+  if (status.ok()) status = co_await work;
+  co_await ThawEach(std::move(frozen));
+  for (const auto& entry : entries) {
+    entry->copying = false;
+    leases_.SetBackstop(*entry);
+    entry->updated.NotifyAll();
+  }
+  co_return status;
 }
 
 Task<absl::Status> PauseKeeper::SetInTurn(std::shared_ptr<SandboxEntry> entry, Pause pause,

@@ -20,6 +20,8 @@ constexpr size_t kMaxExaminedPerPage = 5'000;
 constexpr std::chrono::seconds kWaitForEnd{5};
 // How long the start waits for leftovers to go. Destroying them carries on after that.
 constexpr std::chrono::seconds kWaitForCleanup{10};
+// How long a backup waits for a manifest that may be filling a volume.
+constexpr std::chrono::minutes kWaitForWriters{5};
 
 std::vector<std::shared_ptr<SandboxEntry>> Hold(const SandboxIndex::BySequence& entries) {
   std::vector<std::shared_ptr<SandboxEntry>> held;
@@ -266,6 +268,25 @@ absl::StatusOr<const RegisteredBackend*> SandboxManager::BackendWith(
 void SandboxManager::Reconfigure(Policy policy) {
   policy_ = std::move(policy);
   pools_.Start();
+}
+
+Task<absl::Status> SandboxManager::WithVolumeStill(std::string volume, Task<absl::Status> work) {
+  intake_.HoldVolume(volume);
+  const absl::Cleanup release = [this] { intake_.HoldVolume(""); };
+  Entries writers = Hold(index_.live());
+  std::erase_if(writers, [&](const std::shared_ptr<SandboxEntry>& entry) {
+    return std::ranges::none_of(entry->record.spec.mounts, [&](const Mount& mount) {
+      return !mount.read_only && mount.contents.id == volume;
+    });
+  });
+  for (const auto& entry : writers)
+    CO_RETURN_IF_ERROR(Require(Capability::kPause, "a backup of a volume in use", *entry));
+  if (!co_await WithTimeout(kWaitForWriters, AllSettled(writers))) {
+    co_return Error(Reason::kLimitReached,
+                    "a sandbox with the volume is still being made or deleted; retry later");
+  }
+  co_return co_await Uncancelled(renewals_,
+                                 pauses_.WhileStill(std::move(writers), std::move(work)));
 }
 
 Task<absl::Status> SandboxManager::DeleteTenant(std::string tenant) {

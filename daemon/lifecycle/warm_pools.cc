@@ -26,6 +26,12 @@ bool Suits(const WarmBox& box, const SandboxSpec& spec) {
          box.spec.root == spec.root && spec.mounts.empty() && spec.native.empty();
 }
 
+// A reload may have removed the template.
+uint32_t WarmCount(const Policy& policy, const std::string& name) {
+  const auto found = policy.templates.find(name);
+  return found == policy.templates.end() ? 0 : found->second.warm;
+}
+
 Task<> DestroyBox(WarmBox& box) {
   box.sandbox.reset();
   const absl::Status destroyed = co_await box.backend->Destroy(box.id);
@@ -37,8 +43,9 @@ Task<> DestroyBox(WarmBox& box) {
 }  // namespace
 
 void WarmPools::Start() {
+  for (auto& [name, pool] : pools_) pool.changed.NotifyAll();
   for (const auto& [name, given] : policy_.templates) {
-    if (given.warm > 0) tasks_.Spawn(Fill(name, pools_[name]));
+    if (given.warm > 0 && !pools_.contains(name)) tasks_.Spawn(Fill(name, pools_[name]));
   }
 }
 
@@ -81,7 +88,7 @@ Task<> WarmPools::Fill(std::string name, Pool& pool) {
     logged = status;
     if (status.ok()) {
       retry = kFirstPoolRetry;
-      if (pool.size() < policy_.templates.at(name).warm) continue;
+      if (pool.size() < WarmCount(policy_, name)) continue;
       co_await Until(NextNotification(stopped_),
                      WithTimeout(kPoolReview, NextNotification(pool.changed)));
     } else {
@@ -94,12 +101,15 @@ Task<> WarmPools::Fill(std::string name, Pool& pool) {
 // Drops the boxes that are out of date, and makes one if any is missing.
 Task<absl::Status> WarmPools::Restock(const std::string& name, Pool& pool) {
   const auto box = std::make_shared<WarmBox>();
-  absl::StatusOr<SandboxRecord> record = Plan(name, box->uses);
+  const uint32_t wanted = WarmCount(policy_, name);
+  absl::StatusOr<SandboxRecord> record = wanted > 0 ? Plan(name, box->uses) : SandboxRecord();
+  uint32_t kept = 0;
   pool.boxes.remove_if([&](const std::shared_ptr<WarmBox>& old) {
-    if (!record.ok() || !Suits(*old, record->spec)) old->Become(BoxState::kUnwanted);
+    if (!record.ok() || !Suits(*old, record->spec) || ++kept > wanted) {
+      old->Become(BoxState::kUnwanted);
+    }
     return old->state != BoxState::kWaiting;
   });
-  const uint32_t wanted = policy_.templates.at(name).warm;
   if (!record.ok() || pool.size() >= wanted) co_return record.status();
   const Caller daemon = {.name = "daemon", .tenant = record->tenant};
   const auto pulled =

@@ -171,6 +171,11 @@ absl::StatusOr<Approval> Approvals::Decide(const Caller& caller, const Answer& a
   return pending.approval;
 }
 
+void Approvals::Reconfigure(const PolicySettings& settings) {
+  timeout_ = settings.approval_timeout;
+  remembered_.clear();
+}
+
 void Approvals::ForgetTenant(std::string_view tenant) {
   std::vector<Pending*> orphans;
   for (const auto& [id, pending] : pending_) {

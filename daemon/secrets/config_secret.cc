@@ -43,6 +43,12 @@ std::shared_ptr<const Credential> ConfigSecret::Current() {
             " has no valid value at the moment; the daemon's log says why"));
 }
 
+void ConfigSecret::Succeed(const ConfigSecret& before) {
+  const bool same = SecretAccess::Reveal(value_) == SecretAccess::Reveal(before.value_);
+  replaced_ = same ? before.replaced_ : before.credential_;
+  credential_ = Credential::Make(binding(), value_, replaced_.get()).value_or(credential_);
+}
+
 absl::Status ConfigSecret::ReadFirstValue() {
   if (settings_.source == SecretSource::kEnvironment) {
     const char* const value = std::getenv(settings_.location.c_str());
@@ -66,7 +72,8 @@ absl::Status ConfigSecret::ReadFirstValue() {
 absl::Status ConfigSecret::Adopt(const absl::StatusOr<Secret>& value) {
   RETURN_IF_ERROR(value);
   if (SecretAccess::Reveal(*value) == SecretAccess::Reveal(value_)) return absl::OkStatus();
-  ASSIGN_OR_RETURN(credential_, Credential::Make(binding(), *value, credential_.get()));
+  ASSIGN_OR_RETURN(auto made, Credential::Make(binding(), *value, credential_.get()));
+  replaced_ = std::exchange(credential_, std::move(made));
   value_ = *value;
   return absl::OkStatus();
 }

@@ -28,6 +28,9 @@ class ConfigSecret {
   // misses no change.
   std::shared_ptr<const Credential> Current();
 
+  // For the secret of this name under the config before. Its values are still redacted.
+  void Succeed(const ConfigSecret& before);
+
  private:
   absl::Status ReadFirstValue();
   absl::Status Adopt(const absl::StatusOr<Secret>& value);
@@ -36,6 +39,7 @@ class ConfigSecret {
   std::filesystem::path file_;  // Empty if the value came from a variable.
   Secret value_;                // The last valid one.
   std::shared_ptr<const Credential> credential_;
+  std::shared_ptr<const Credential> replaced_;  // With the value before, or null.
   absl::Status logged_fault_;
 };
 

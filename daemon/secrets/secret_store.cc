@@ -48,7 +48,13 @@ SecretStore::SecretStore(std::filesystem::path folder, const TenantDirectory& te
 
 SecretStore::~SecretStore() = default;
 
-void SecretStore::Reconfigure(Configured secrets) { configured_ = std::move(secrets); }
+void SecretStore::Reconfigure(Configured secrets) {
+  for (const auto& [name, secret] : secrets) {
+    const auto before = configured_.find(name);
+    if (before != configured_.end()) secret->Succeed(*before->second);
+  }
+  configured_ = std::move(secrets);
+}
 
 absl::StatusOr<std::shared_ptr<const Credential>> SecretStore::Find(std::string_view tenant,
                                                                     std::string_view name) {

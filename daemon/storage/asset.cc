@@ -48,6 +48,7 @@ Document AssetDocument(const Asset& asset) {
       {"version", kAssetVersion},
       {"create_time", std::chrono::nanoseconds(asset.create_time.time_since_epoch()).count()}};
   VisitAsset(asset, [&](const char* key, const auto& value) { json[key] = value; });
+  if (asset.pulled) json["pulled"] = true;
   return {NameOf(asset.kind), asset.id,
           json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)};
 }
@@ -62,6 +63,7 @@ absl::StatusOr<Asset> ReadAssetDocument(AssetKind kind, const Document& document
     Asset asset = {.kind = kind, .id = document.key};
     asset.create_time = Time(std::chrono::nanoseconds(json.at("create_time").get<int64_t>()));
     VisitAsset(asset, [&](const char* key, auto& value) { json.at(key).get_to(value); });
+    asset.pulled = json.value("pulled", false);
     return asset;
   } catch (const nlohmann::json::exception& error) {
     return absl::DataLossError(

@@ -17,6 +17,33 @@ namespace {
 constexpr std::array kAssetKinds = {AssetKind::kImage, AssetKind::kSnapshot, AssetKind::kVolume};
 constexpr std::chrono::seconds kPauseAfterFailedCollection{10};
 
+// The pulled images that must go for the rest to fit in `cache_bytes`, least recently used first.
+// The most recent stays, or one that is larger than the cache would go before its first use.
+std::vector<AssetView> ImagesBeyond(uint64_t cache_bytes, const auto& shelves) {
+  std::vector<AssetView> images;
+  uint64_t bytes = 0;
+  for (const auto& [shelf, assets] : shelves) {
+    if (shelf.first != AssetKind::kImage) break;
+    for (const auto& [age, image] : assets) {
+      if (!image->pulled || image->size_bytes == 0) continue;
+      images.push_back(image);
+      bytes += image->size_bytes;
+    }
+  }
+  std::vector<AssetView> surplus;
+  if (cache_bytes == 0 || bytes <= cache_bytes) return surplus;
+  std::ranges::sort(images, {}, [](const AssetView& image) {
+    return std::max(image->create_time, image->last_use);
+  });
+  images.pop_back();
+  for (const AssetView& image : images) {
+    if (bytes <= cache_bytes || image->users > 0) continue;
+    surplus.push_back(image);
+    bytes -= image->size_bytes;
+  }
+  return surplus;
+}
+
 }  // namespace
 
 Catalog::Catalog(StorageSettings settings, const Registry& registry, Store& store,
@@ -86,11 +113,15 @@ AssetView Catalog::Find(AssetKind kind, const std::string& tenant, std::string_v
 AssetUse Catalog::Use(const AssetView& asset) {
   const std::shared_ptr<Asset> used = std::const_pointer_cast<Asset>(asset);
   ++used->users;
+  used->last_use = Now();
   in_use_.insert(used.get());
   return {used.get(), [this, used = used](const Asset* /*same*/) mutable {
             if (--used->users == 0) {
               in_use_.erase(used.get());
-              if (!IsListed(*used)) CollectSoon();
+              if (!IsListed(*used) ||
+                  (used->pulled && !ImagesBeyond(settings_.images.cache_bytes, shelves_).empty())) {
+                CollectSoon();
+              }
             }
             used.reset();
           }};
@@ -197,6 +228,14 @@ void Catalog::CollectSoon() {
   collection_wanted_.NotifyAll();
 }
 
+std::shared_ptr<void> Catalog::SuspendCollecting() {
+  ++suspensions_;
+  return {nullptr, [this](void* /*nothing*/) {
+            --suspensions_;
+            CollectSoon();
+          }};
+}
+
 Task<absl::StatusOr<AssetView>> Catalog::AddNow(Asset asset) {
   asset.handle = asset.contents->Handle();
   asset.size_bytes = asset.contents->size_bytes();
@@ -205,8 +244,9 @@ Task<absl::StatusOr<AssetView>> Catalog::AddNow(Asset asset) {
   asset.create_time = newest_ = std::max(Now(), newest_ + Time::duration(1));
   const AssetView replaced = Find(asset.kind, asset.tenant, asset.name, asset.backend);
   if (replaced && replaced->handle == asset.handle &&
-      replaced->config_digest == asset.config_digest)
+      replaced->config_digest == asset.config_digest && replaced->pulled == asset.pulled) {
     co_return replaced;
+  }
   Change change = {.put_documents = {AssetDocument(asset)}};
   if (replaced) change.erase_documents.push_back({NameOf(asset.kind), replaced->id});
   CO_RETURN_IF_ERROR(co_await Commit(std::move(change)));
@@ -268,9 +308,24 @@ Task<absl::Status> Catalog::Collect() {
   for (const auto& [name, registered] : registry_.all()) {
     Storage* const storage =
         registered.Availability().ok() ? registered.backend->storage() : nullptr;
-    if (storage != nullptr && may_collect_) status.Update(co_await storage->Collect());
+    if (storage == nullptr || !may_collect_ || suspensions_ > 0) continue;
+    status.Update(co_await storage->Collect());
   }
   co_return status;
+}
+
+Task<> Catalog::TrimImageCache() {
+  const std::string caller = "daemon";
+  for (const AssetView& image : ImagesBeyond(settings_.images.cache_bytes, shelves_)) {
+    const Choice chosen = [id = image->id](const Asset& asset) {
+      return asset.id == id && asset.users == 0;
+    };
+    const auto deleted = co_await Delete(caller, AssetKind::kImage, image->tenant, chosen);
+    if (deleted.ok()) continue;
+    // The store has logged the cause, and the attempt has asked for another round.
+    co_await Sleep(kPauseAfterFailedCollection);
+    break;
+  }
 }
 
 Task<> Catalog::CollectWhenDue() {
@@ -279,6 +334,7 @@ Task<> Catalog::CollectWhenDue() {
     // Whoever asked for it lets go of its views first.
     co_await Sleep(std::chrono::milliseconds(50));
     collection_due_ = false;
+    co_await TrimImageCache();
     const absl::Status collected = co_await Collect();
     if (collected.ok()) continue;
     Log(LogLevel::kError, "unused layers could not be removed, and will be tried again",

@@ -20,8 +20,10 @@ constexpr std::chrono::hours kLongestArrival{6};
 absl::StatusOr<std::shared_ptr<Pull>> ImagePulls::Start(const Caller& caller,
                                                         const RegisteredBackend& backend,
                                                         const ImageReference& reference) {
-  const Asset image = {
-      .tenant = caller.tenant, .backend = backend.name, .name = reference.ToString()};
+  const Asset image = {.tenant = caller.tenant,
+                       .backend = backend.name,
+                       .name = reference.ToString(),
+                       .pulled = true};
   const Key key = {image.tenant, image.backend, image.name};
   if (const auto found = pulls_.find(key); found != pulls_.end()) return found->second;
   ASSIGN_OR_RETURN(AuditedAction action, Admit("image.pull", caller, image));

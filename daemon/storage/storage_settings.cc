@@ -49,6 +49,7 @@ absl::StatusOr<ImageSettings> ReadImageSettings(ConfigTable& top) {
   ConfigTable& images = top.Table("images");
   ASSIGN_OR_RETURN(settings.max_bytes, images.GetSize("max_size", settings.max_bytes));
   if (settings.max_bytes == 0) return images.Invalid("max_size", "must be more than 0");
+  ASSIGN_OR_RETURN(settings.cache_bytes, images.GetSize("cache_size", settings.cache_bytes));
   ASSIGN_OR_RETURN(settings.unlisted_registries, images.GetBool("unlisted_registries", true));
   ASSIGN_OR_RETURN(settings.proxy, images.GetString("proxy", ""));
   if (!settings.proxy.empty() && (!settings.proxy.starts_with("http://") ||

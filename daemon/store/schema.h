@@ -9,7 +9,8 @@
 
 namespace sandboxd {
 
-// Script N takes the schema from version N to N + 1. A released script never changes.
+// Script N takes the schema from version N to N + 1. A released script never changes, and a
+// new one also raises kStateFormat.
 using Migrations = std::span<const std::string_view>;
 
 Migrations AllMigrations();

@@ -13,6 +13,7 @@
 #include "integration_tests/callers/callers_fixture.h"
 #include "integration_tests/callers/rpc_table.h"
 #include "reflection.pb.h"
+#include "sandboxd/v1/operations.pb.h"
 
 namespace sandboxd::test {
 namespace {
@@ -23,6 +24,11 @@ using testing::Not;
 struct Reflect {
   using Request = grpc::reflection::v1::ServerReflectionRequest;
   using Response = grpc::reflection::v1::ServerReflectionResponse;
+};
+
+struct Undrain {
+  using Request = v1::UndrainRequest;
+  using Response = v1::UndrainResponse;
 };
 
 std::set<std::string> ServedMethods(const Client& client) {
@@ -233,6 +239,7 @@ TEST_F(EveryRpc, LetsTheRightCallerThrough) {
                           : will_do_limited               ? victim.limited
                                                           : victim.user;
     const absl::StatusOr<std::string> response = Try(caller, row, victim.names);
+    if (row.method->name() == "Drain") ASSERT_OK(admin().Call<Undrain>());
     if (row.beyond_fake) {
       EXPECT_THAT(response, row.beyond_fake->empty() ? IsOk() : FailsWith(*row.beyond_fake));
       continue;

@@ -13,6 +13,7 @@
 #include "sandboxd/v1/fake.pb.h"
 #include "sandboxd/v1/file.pb.h"
 #include "sandboxd/v1/image.pb.h"
+#include "sandboxd/v1/operations.pb.h"
 #include "sandboxd/v1/port.pb.h"
 #include "sandboxd/v1/sandbox.pb.h"
 #include "sandboxd/v1/snapshot.pb.h"
@@ -153,6 +154,12 @@ std::vector<RpcRow> RpcTable() {
 
       Row<v1::ReadAuditRequest>(kAdmin, tenant),
       Row<v1::VerifyAuditRequest>(kAdmin),
+
+      Row<v1::ReloadConfigRequest>(kAdmin),
+      Row<v1::DrainRequest>(kAdmin),
+      Row<v1::UndrainRequest>(kAdmin),
+      Row<v1::GetDrainRequest>(kAdmin),
+      Row<v1::CreateBackupRequest>(kAdmin),
 
       Row<v1::GetCallerRequest>(kAnyCaller),
       Row<v1::CreateTenantRequest>(kAdmin, "tenant { name: 'new' }"),

@@ -12,6 +12,9 @@ namespace sandboxd {
 Result<> CopyIntoLayer(int directory, const LayerSource& source, LayerWriter& writer,
                        LayerReport& report);
 
+// Writes the one tree that `source` names to `stream`, for a LayerPlan that is `exact`.
+Result<> CopyIntoStream(const LayerSource& source, int stream, LayerReport& report);
+
 }  // namespace sandboxd
 
 #endif  // BACKENDS_LINUX_LAUNCHER_LAYER_COPIER_H_

@@ -1,6 +1,8 @@
 #include "backends/linux/launcher/layer_writer.h"
 
 #include <linux/openat2.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
@@ -9,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstring>
 #include <utility>
 
 #include "backends/system/files.h"
@@ -22,6 +25,8 @@ namespace {
 constexpr uint64_t kWithinLayer = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | RESOLVE_NO_XDEV;
 
 constexpr uint64_t kBytesPerEntry = 4096;
+
+constexpr std::array kAccessLists = {"system.posix_acl_access", "system.posix_acl_default"};
 
 std::pair<std::string, std::string> ParentAndName(const std::string& path) {
   const size_t slash = path.rfind('/');
@@ -51,8 +56,24 @@ mode_t TypeAt(int parent, const std::string& name) {
 
 }  // namespace
 
-bool IsKeptAttribute(std::string_view name) {
+bool IsKeptAttribute(std::string_view name, bool exact) {
+  if (exact) return name.starts_with("user.") || IsAccessList(name);
   return name.starts_with("user.") && !name.starts_with("user.overlay.");
+}
+
+bool IsAccessList(std::string_view attribute) {
+  return std::ranges::count(kAccessLists, attribute) > 0;
+}
+
+std::string MapAccessList(std::string list, const std::function<uint32_t(uint32_t)>& map) {
+  posix_acl_xattr_entry entry = {};
+  for (size_t at = sizeof(posix_acl_xattr_header); at + sizeof(entry) <= list.size();
+       at += sizeof(entry)) {
+    std::memcpy(&entry, &list[at], sizeof(entry));
+    if (entry.e_tag == ACL_USER || entry.e_tag == ACL_GROUP) entry.e_id = map(entry.e_id);
+    std::memcpy(&list[at], &entry, sizeof(entry));
+  }
+  return list;
 }
 
 Result<LayerWriter> LayerWriter::Begin(IdMode mode, const LayerPlan& plan) {
@@ -68,6 +89,7 @@ Result<LayerWriter> LayerWriter::Begin(IdMode mode, const LayerPlan& plan) {
 LayerWriter::LayerWriter(UniqueFd root, std::optional<IdRange> ids, const LayerPlan& plan)
     : root_(std::move(root)),
       ids_(ids),
+      exact_(plan.exact),
       min_free_bytes_(plan.min_free_bytes),
       bytes_left_(plan.max_bytes) {}
 
@@ -116,7 +138,8 @@ Result<> LayerWriter::Remember(const std::string& path) {
   constexpr uint64_t kMostBytes = uint64_t{256} << 20U;
   constexpr uint64_t kBytesPerNode = 96;
   remembered_bytes_ += path.size() + kBytesPerNode;
-  if (remembered_bytes_ <= kMostBytes) return Ok();
+  // Or one tenant's volume could make a whole backup useless.
+  if (exact_ || remembered_bytes_ <= kMostBytes) return Ok();
   return Failure{.message = "it has too many directories and hard links", .error_number = EFBIG};
 }
 
@@ -173,6 +196,7 @@ Result<> LayerWriter::AddWhiteout(int parent, const std::string& name, const std
   if (own != 0) return Ok();
   RETURN_IF_ERROR(Checked(mknodat(parent, name.c_str(), S_IFCHR, 0), "hide", path));
   RETURN_IF_ERROR(Describe(parent, name, {.mode = 0}));
+  if (exact_) return Ok();
   // Or overlayfs would list the whiteouts of a directory that no other layer has.
   return SetAttribute(parent, ".", "user.overlay.origin", "");
 }
@@ -207,10 +231,16 @@ Result<> LayerWriter::Describe(int parent, const std::string& name, const LayerE
         "chown", name));
   }
   if (entry.kind == LayerEntry::kSymlink) return Ok();
+  if (exact_) {
+    // It may have inherited them from its directory.
+    const std::string path = PathOfFd(parent) + '/' + name;
+    for (const char* const list : kAccessLists) lremovexattr(path.c_str(), list);
+  }
+  const auto host_id = [this](uint32_t id) { return ids_ ? HostId(id) : id; };
   for (const auto& [attribute, value] : entry.attributes) {
-    if (IsKeptAttribute(attribute) && entry.kind != LayerEntry::kFifo) {
-      RETURN_IF_ERROR(SetAttribute(parent, name, attribute, value));
-    }
+    if (!IsKeptAttribute(attribute, exact_) || entry.kind == LayerEntry::kFifo) continue;
+    RETURN_IF_ERROR(SetAttribute(parent, name, attribute,
+                                 IsAccessList(attribute) ? MapAccessList(value, host_id) : value));
   }
   return Checked(fchmodat(parent, name.c_str(), entry.mode & ALLPERMS, 0), "chmod", name);
 }

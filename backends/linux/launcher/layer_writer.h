@@ -17,8 +17,13 @@
 namespace sandboxd {
 
 // Whether a layer keeps this extended attribute. Those that steer overlayfs or grant rights it does
-// not.
-bool IsKeptAttribute(std::string_view name);
+// not, but an `exact` copy of a tree keeps every `user.` attribute, and access control lists.
+bool IsKeptAttribute(std::string_view name, bool exact);
+
+bool IsAccessList(std::string_view attribute);
+
+// The value of such an attribute, with `map` applied to each user and group that it names.
+std::string MapAccessList(std::string list, const std::function<uint32_t(uint32_t)>& map);
 
 // Builds a layer as overlayfs reads it with `userxattr`. Whatever the entries say, it touches
 // nothing outside the layer's folder. Of two entries with one path, the later counts.
@@ -57,6 +62,7 @@ class LayerWriter {
 
   UniqueFd root_;
   std::optional<IdRange> ids_;  // None if all files are the daemon's user's.
+  bool exact_;
   uint64_t min_free_bytes_;
   uint64_t bytes_left_;
   uint64_t remembered_bytes_ = 0;

@@ -53,6 +53,9 @@ Result<> Main() {
   if (plan.layer) {
     return WriteAll(STDOUT_FILENO, Encode(MakeLayer(plan.mode, *plan.layer)), "the report");
   }
+  if (plan.export_tree) {
+    return WriteAll(STDOUT_FILENO, Encode(ExportTree(plan.mode, *plan.export_tree)), "the report");
+  }
   if (!plan.rehearse.empty()) {
     RETURN_IF_ERROR(TakeChargeOfFiles(plan.mode));
     RETURN_IF_ERROR(EnterPrivateMounts());

@@ -41,19 +41,44 @@ Result<> ReceiveContents(uint64_t size, int file, std::vector<char>& buffer, Lay
   return Ok();
 }
 
-Result<> ReceiveEntries(LayerWriter& writer) {
-  std::vector<char> buffer(size_t{256} << 10U);
+// Empty for the four zero bytes at the end.
+template <typename T>
+Result<std::optional<T>> ReceiveValue() {
+  constexpr uint32_t kMaxValueBytes = uint32_t{256} << 20U;
+  const auto malformed = [] { return Failure{.message = "an entry of the layer is malformed"}; };
+  std::string encoded(sizeof(uint32_t), '\0');
+  RETURN_IF_ERROR(Receive(encoded));
+  const uint32_t length = Decode<uint32_t>(encoded).value_or(0);
+  if (length == 0) return std::nullopt;
+  if (length > kMaxValueBytes) return malformed();
+  encoded.resize(sizeof(uint32_t) + length);
+  RETURN_IF_ERROR(Receive(std::span(encoded).subspan(sizeof(uint32_t))));
+  std::optional<T> value = Decode<T>(encoded);
+  if (!value) return malformed();
+  return value;
+}
+
+Result<> ReceiveExtents(uint64_t size, int file, std::vector<char>& buffer, LayerWriter& writer) {
   while (true) {
-    std::string encoded(sizeof(uint32_t), '\0');
-    RETURN_IF_ERROR(Receive(encoded));
-    const uint32_t length = Decode<uint32_t>(encoded).value_or(0);
-    if (length == 0) return Ok();
-    encoded.resize(sizeof(uint32_t) + length);
-    RETURN_IF_ERROR(Receive(std::span(encoded).subspan(sizeof(uint32_t))));
-    const std::optional<LayerEntry> entry = Decode<LayerEntry>(encoded);
-    if (!entry) return Failure{.message = "an entry of the layer is malformed"};
-    RETURN_IF_ERROR(writer.Add(
-        *entry, [&](int file) { return ReceiveContents(entry->size, file, buffer, writer); }));
+    ASSIGN_OR_RETURN(const std::optional<FileExtent> extent, ReceiveValue<FileExtent>());
+    if (!extent || extent->length == 0) break;
+    RETURN_IF_ERROR(
+        Checked(lseek(file, static_cast<off_t>(extent->offset), SEEK_SET), "seek in a file"));
+    RETURN_IF_ERROR(ReceiveContents(extent->length, file, buffer, writer));
+  }
+  return Checked(ftruncate(file, static_cast<off_t>(size)), "size a file");
+}
+
+Result<> ReceiveEntries(bool exact, LayerWriter& writer) {
+  std::vector<char> buffer(size_t{256} << 10U);
+  const auto receive_file = exact ? ReceiveExtents : ReceiveContents;
+  while (true) {
+    ASSIGN_OR_RETURN(const std::optional<LayerEntry> entry, ReceiveValue<LayerEntry>());
+    if (!entry) return Ok();
+    const auto fill = [&, size = entry->size](int file) {
+      return receive_file(size, file, buffer, writer);
+    };
+    RETURN_IF_ERROR(writer.Add(*entry, fill));
   }
 }
 
@@ -73,7 +98,7 @@ Result<> BuildLayer(IdMode mode, const LayerPlan& plan, LayerReport& report) {
   // The next daemon removes the layer, and must not race with this.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   ASSIGN_OR_RETURN(LayerWriter writer, LayerWriter::Begin(mode, plan));
-  if (plan.sources.empty()) RETURN_IF_ERROR(ReceiveEntries(writer));
+  if (plan.sources.empty()) RETURN_IF_ERROR(ReceiveEntries(plan.exact, writer));
   for (const LayerSource& source : plan.sources) {
     RETURN_IF_ERROR(CopyIntoLayer(directory.get(), source, writer, report));
   }
@@ -89,6 +114,16 @@ LayerReport MakeLayer(IdMode mode, const LayerPlan& plan) {
   if (const Result<> built = BuildLayer(mode, plan, report); !built.ok()) {
     report.failure = built.status();
   }
+  return report;
+}
+
+LayerReport ExportTree(IdMode mode, const LayerSource& tree) {
+  LayerReport report;
+  const auto write = [&]() -> Result<> {
+    RETURN_IF_ERROR(TakeChargeOfFiles(mode));
+    return CopyIntoStream(tree, kLauncherEntriesFd, report);
+  };
+  if (const Result<> written = write(); !written.ok()) report.failure = written.status();
   return report;
 }
 

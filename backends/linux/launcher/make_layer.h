@@ -8,6 +8,8 @@ namespace sandboxd {
 // After a failure, what was made so far is left for the daemon to remove.
 LayerReport MakeLayer(IdMode mode, const LayerPlan& plan);
 
+LayerReport ExportTree(IdMode mode, const LayerSource& tree);
+
 }  // namespace sandboxd
 
 #endif  // BACKENDS_LINUX_LAUNCHER_MAKE_LAYER_H_

@@ -23,7 +23,8 @@ inline constexpr int kLauncherUserNamespaceFd = 11;
 // For LauncherPlan::hold_namespace.
 inline constexpr int kLauncherHoldFd = 3;
 // For a LayerPlan without sources: encoded LayerEntry values, each file's followed by its contents,
-// and then four zero bytes.
+// and then four zero bytes. For LauncherPlan::export_tree the launcher writes them there, without
+// that end.
 inline constexpr int kLauncherEntriesFd = 3;
 // For LauncherPlan::serve_forks. A request is the descriptors of a copy by their numbers, with its
 // working directory, and a socket for the answer. That is a pid_t: the copy's, or minus an errno.
@@ -141,6 +142,15 @@ inline auto WireFields(LayerSource& v) {
   return std::tie(v.folder, v.names, v.first_id, v.is_layer);
 }
 
+// In an exact stream, the contents of a file that is not empty are any number of these, each
+// followed by its bytes, and then one of length zero. The rest of the file is holes. Backups hold
+// such streams, so this and LayerEntry may only gain fields.
+struct FileExtent {
+  uint64_t offset = 0;
+  uint64_t length = 0;
+};
+inline auto WireFields(FileExtent& v) { return std::tie(v.offset, v.length); }
+
 // Make a layer, and print an encoded LayerReport.
 struct LayerPlan {
   std::string folder;
@@ -149,9 +159,12 @@ struct LayerPlan {
   uint64_t max_bytes = UINT64_MAX;
   std::vector<LayerSource> sources;  // The lowest first.
   int32_t disk_holder = 0;           // If set, the sources start at this guest's kGuestDiskFd.
+  // The entries come from export_tree: see IsKeptAttribute and FileExtent.
+  bool exact = false;
 };
 inline auto WireFields(LayerPlan& v) {
-  return std::tie(v.folder, v.ids, v.min_free_bytes, v.max_bytes, v.sources, v.disk_holder);
+  return std::tie(v.folder, v.ids, v.min_free_bytes, v.max_bytes, v.sources, v.disk_holder,
+                  v.exact);
 }
 
 struct LayerReport {
@@ -175,14 +188,16 @@ struct LauncherPlan {
   // Print the space that each takes on the host, as an encoded list of uint64_t.
   std::optional<std::vector<MeasuredSandbox>> measure;
   std::optional<LayerPlan> layer;
+  // Write the one tree that this names as an exact stream, and print an encoded LayerReport.
+  std::optional<LayerSource> export_tree;
   // Take these steps in a mount namespace that then goes.
   std::vector<MountStep> rehearse;
   // Stay, and for each request make a copy that is the daemon's child and reads a plan of its own.
   bool serve_forks = false;
 };
 inline auto WireFields(LauncherPlan& v) {
-  return std::tie(v.mode, v.sandbox, v.hold_namespace, v.remove, v.measure, v.layer, v.rehearse,
-                  v.serve_forks);
+  return std::tie(v.mode, v.sandbox, v.hold_namespace, v.remove, v.measure, v.layer, v.export_tree,
+                  v.rehearse, v.serve_forks);
 }
 
 }  // namespace sandboxd

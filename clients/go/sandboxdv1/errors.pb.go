@@ -48,6 +48,9 @@ const (
 	ErrorReason_ERROR_REASON_OFFSET_OUT_OF_RANGE ErrorReason = 7
 	// FAILED_PRECONDITION. The daemon's config does not switch this on. The message names the key.
 	ErrorReason_ERROR_REASON_NOT_CONFIGURED ErrorReason = 8
+	// UNAVAILABLE. The operator is draining the daemon, so it makes no new sandbox. Try again later,
+	// or at another daemon.
+	ErrorReason_ERROR_REASON_DRAINING ErrorReason = 9
 	// NOT_FOUND. No sandbox has this id or name, or it was deleted.
 	ErrorReason_ERROR_REASON_SANDBOX_NOT_FOUND ErrorReason = 20
 	// FAILED_PRECONDITION. The sandbox has ended. The message and GetSandbox say why.
@@ -174,6 +177,7 @@ var (
 		6:   "ERROR_REASON_SHUTTING_DOWN",
 		7:   "ERROR_REASON_OFFSET_OUT_OF_RANGE",
 		8:   "ERROR_REASON_NOT_CONFIGURED",
+		9:   "ERROR_REASON_DRAINING",
 		20:  "ERROR_REASON_SANDBOX_NOT_FOUND",
 		21:  "ERROR_REASON_SANDBOX_ENDED",
 		22:  "ERROR_REASON_SANDBOX_UNREACHABLE",
@@ -241,6 +245,7 @@ var (
 		"ERROR_REASON_SHUTTING_DOWN":         6,
 		"ERROR_REASON_OFFSET_OUT_OF_RANGE":   7,
 		"ERROR_REASON_NOT_CONFIGURED":        8,
+		"ERROR_REASON_DRAINING":              9,
 		"ERROR_REASON_SANDBOX_NOT_FOUND":     20,
 		"ERROR_REASON_SANDBOX_ENDED":         21,
 		"ERROR_REASON_SANDBOX_UNREACHABLE":   22,
@@ -331,7 +336,7 @@ var File_sandboxd_v1_errors_proto protoreflect.FileDescriptor
 
 const file_sandboxd_v1_errors_proto_rawDesc = "" +
 	"\n" +
-	"\x18sandboxd/v1/errors.proto\x12\vsandboxd.v1*\xb2\x11\n" +
+	"\x18sandboxd/v1/errors.proto\x12\vsandboxd.v1*\xcd\x11\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12!\n" +
 	"\x1dERROR_REASON_INVALID_ARGUMENT\x10\x01\x12\x19\n" +
@@ -341,7 +346,8 @@ const file_sandboxd_v1_errors_proto_rawDesc = "" +
 	"\x1eERROR_REASON_STATE_UNAVAILABLE\x10\x05\x12\x1e\n" +
 	"\x1aERROR_REASON_SHUTTING_DOWN\x10\x06\x12$\n" +
 	" ERROR_REASON_OFFSET_OUT_OF_RANGE\x10\a\x12\x1f\n" +
-	"\x1bERROR_REASON_NOT_CONFIGURED\x10\b\x12\"\n" +
+	"\x1bERROR_REASON_NOT_CONFIGURED\x10\b\x12\x19\n" +
+	"\x15ERROR_REASON_DRAINING\x10\t\x12\"\n" +
 	"\x1eERROR_REASON_SANDBOX_NOT_FOUND\x10\x14\x12\x1e\n" +
 	"\x1aERROR_REASON_SANDBOX_ENDED\x10\x15\x12$\n" +
 	" ERROR_REASON_SANDBOX_UNREACHABLE\x10\x16\x12\x1b\n" +

@@ -206,8 +206,10 @@ Task<absl::StatusOr<Dialed>> Dialer::Follow(Route route) {
 
 // The operator chose the proxy, so no rule applies to its own address.
 Task<absl::StatusOr<std::unique_ptr<ByteStream>>> Dialer::Tunnel(Destination target) {
-  const UpstreamProxy& upstream = *settings_->upstream;
-  Endpoints endpoints = KnownEndpoints(settings_->hosts, upstream.address);
+  const std::shared_ptr<const EgressSettings> settings = settings_;
+  if (!settings->upstream) co_return absl::UnavailableError("it has just left the config");
+  const UpstreamProxy& upstream = *settings->upstream;
+  Endpoints endpoints = KnownEndpoints(settings->hosts, upstream.address);
   if (endpoints.empty()) {
     const absl::StatusOr<Addresses> addresses =
         co_await resolver_->LookUp(std::string(kUpstreamAsker), upstream.address.host.text());

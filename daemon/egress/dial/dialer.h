@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "base/async/task.h"
@@ -34,6 +35,11 @@ class Dialer {
   Dialer(std::shared_ptr<const EgressSettings> settings, std::unique_ptr<Resolver> resolver);
   ~Dialer();
 
+  // For the steps that begin from now on.
+  void Reconfigure(std::shared_ptr<const EgressSettings> settings) {
+    settings_ = std::move(settings);
+  }
+
   // Also for a destination that is an address. Each sandbox gets a bounded share of the lookups.
   Task<absl::StatusOr<Route>> Resolve(std::string sandbox_id, Destination destination);
 
@@ -44,7 +50,7 @@ class Dialer {
   Task<absl::StatusOr<Dialed>> Follow(Route route);
   Task<absl::StatusOr<std::unique_ptr<ByteStream>>> Tunnel(Destination target);
 
-  const std::shared_ptr<const EgressSettings> settings_;
+  std::shared_ptr<const EgressSettings> settings_;  // Copy it to use it across a wait.
   const std::unique_ptr<Resolver> resolver_;
 };
 

@@ -14,6 +14,7 @@
 #include <map>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
@@ -39,7 +40,6 @@ constexpr int kHandshakeTimeoutMs = 10'000;
 constexpr int kIdleConnectionMs = 300'000;
 // gRPC has read a call's request by the time that the caller can be refused.
 constexpr size_t kMaxStrangersBytes = size_t{1} << 30U;
-constexpr unsigned kTlsReloadSeconds = 5;
 
 // gRPC and Protocol Buffers log through Abseil, which would write straight to stderr.
 class LibraryLogSink : public absl::LogSink {
@@ -153,10 +153,11 @@ void Configure(grpc::ServerBuilder& builder, const FrontOptions& options) {
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 1);
 }
 
-std::shared_ptr<grpc::ServerCredentials> TlsCredentials(const TlsSettings& tls) {
+std::shared_ptr<grpc::ServerCredentials> TlsCredentials(const TlsMaterial& tls) {
+  const std::vector<grpc::experimental::IdentityKeyCertPair> identity = {
+      {.private_key = tls.key, .certificate_chain = tls.certificate}};
   grpc::experimental::TlsServerCredentialsOptions options(
-      std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
-          tls.key.native(), tls.certificate.native(), tls.client_ca.native(), kTlsReloadSeconds));
+      std::make_shared<grpc::experimental::StaticDataCertificateProvider>(tls.client_ca, identity));
   options.set_min_tls_version(TLS1_2);
   options.watch_identity_key_cert_pairs();
   if (!tls.client_ca.empty()) {

@@ -7,8 +7,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "base/unique_fd.h"
-#include "daemon/auth/auth_settings.h"
 #include "daemon/auth/credentials.h"
+#include "daemon/service/transport/tls_files.h"
 
 namespace sandboxd {
 
@@ -17,7 +17,7 @@ class Routes;
 
 struct FrontOptions {
   std::optional<LocalPeer> local;  // Whose connections it gets.
-  std::optional<TlsSettings> tls;
+  std::optional<TlsMaterial> tls;
   // Tightens the bounds on handshakes, idle connections and memory.
   bool admits_strangers = true;
 };

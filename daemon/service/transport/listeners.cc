@@ -18,15 +18,19 @@ bool NamesAnotherUser(const CallerEntry& entry) {
 
 }  // namespace
 
+bool Listeners::ServesOtherUsers(const AuthSettings& settings) {
+  return !settings.sockets.empty() && std::ranges::any_of(settings.callers, NamesAnotherUser);
+}
+
 absl::StatusOr<Listeners> Listeners::Open(const AuthSettings& settings) {
-  Listeners made = {.limits = settings.connections};
+  Listeners made = {.serves_other_users = ServesOtherUsers(settings),
+                    .limits = settings.connections};
   if (!settings.tcp.empty()) {
     made.tls = settings.tls;
-    RETURN_IF_ERROR(CheckTlsFiles(*made.tls));
+    RETURN_IF_ERROR(ReadTlsFiles(*made.tls));
   }
-  const auto reach = std::ranges::any_of(settings.callers, NamesAnotherUser)
-                         ? UnixListener::Reach::kEveryUser
-                         : UnixListener::Reach::kOwnUser;
+  const auto reach =
+      made.serves_other_users ? UnixListener::Reach::kEveryUser : UnixListener::Reach::kOwnUser;
   std::vector<std::string> names;
   for (const std::filesystem::path& path : settings.sockets) {
     ASSIGN_OR_RETURN(made.local.emplace_back(), UnixListener::Listen(path, reach));

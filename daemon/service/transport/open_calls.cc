@@ -135,7 +135,7 @@ Task<> OpenCalls::ExpelWithdrawn() {
     // Lets a call that has revoked its own token say so first.
     co_await Yield();
     for (Call* const call : calls_) {
-      absl::Status status = callers_.authenticator().Recheck(call->caller());
+      absl::Status status = callers_.authenticator().Recheck(call->caller(), call->credentials());
       if (!status.ok()) call->Expel(std::move(status));
     }
   }

@@ -11,7 +11,7 @@
 namespace sandboxd {
 
 absl::Status Call::Admit() {
-  ASSIGN_OR_RETURN(caller_, open_calls_.Authorize(std::exchange(credentials_, {}), route_));
+  ASSIGN_OR_RETURN(caller_, open_calls_.Authorize(credentials_, route_));
   return open_calls_.Add(*this);
 }
 

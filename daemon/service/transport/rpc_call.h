@@ -30,6 +30,7 @@ class Call : public Exchange {
       : route_(route), open_calls_(open_calls), credentials_(std::move(credentials)) {}
 
   const Caller& caller() const override { return caller_; }
+  const Credentials& credentials() const { return credentials_; }
   Task<absl::StatusOr<google::protobuf::Message*>> Receive() override;
   Task<absl::Status> Send(const google::protobuf::Message& response) override;
 
@@ -65,7 +66,7 @@ class Call : public Exchange {
 
   const RpcRoute& route_;
   OpenCalls& open_calls_;
-  Credentials credentials_;  // Until they have been checked.
+  const Credentials credentials_;
   Caller caller_;
   bool expelled_ = false;
   std::optional<Received> next_;

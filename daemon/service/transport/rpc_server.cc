@@ -3,6 +3,9 @@
 #include <sys/socket.h>
 
 #include <chrono>
+#include <cstdint>
+#include <iterator>
+#include <list>
 #include <optional>
 #include <string>
 #include <utility>
@@ -19,6 +22,7 @@
 #include "daemon/service/transport/local_fronts.h"
 #include "daemon/service/transport/open_calls.h"
 #include "daemon/service/transport/peers.h"
+#include "daemon/service/transport/tls_files.h"
 #include "daemon/telemetry/log.h"
 
 namespace sandboxd {
@@ -29,6 +33,16 @@ using Fronts = std::vector<std::unique_ptr<GrpcFront>>;
 constexpr std::chrono::seconds kWaitForLastReplies{2};
 constexpr std::chrono::seconds kIdleFrontPeriod{30};
 constexpr std::chrono::seconds kComplaintPeriod{10};
+constexpr std::chrono::seconds kTlsReviewPeriod{5};
+constexpr size_t kMaxFormerTlsFronts = 8;
+
+// gRPC can swap a server's certificates only by reading files that nobody has checked. So each set
+// has a server of its own, which lasts as long as its connections.
+struct TlsFront {
+  TlsMaterial material;
+  std::unique_ptr<GrpcFront> front;
+  ConnectionTable connections{{.total = SIZE_MAX, .per_peer = SIZE_MAX}};
+};
 
 Task<> ShutDown(Fronts fronts) {
   if (fronts.empty()) co_return;
@@ -50,7 +64,9 @@ class Server : public RpcServer {
 
   absl::Status Serve() {
     if (listeners_.tls) {
-      ASSIGN_OR_RETURN(tls_front_, GrpcFront::Start(routes_, calls_, {.tls = listeners_.tls}));
+      ASSIGN_OR_RETURN(auto begin, PrepareTls(*listeners_.tls));
+      begin();
+      serving_.Spawn(FollowTlsFiles());
     }
     if (!listeners_.local.empty()) RETURN_IF_ERROR(local_fronts_.Prepare());
     for (const auto& listener : listeners_.local) serving_.Spawn(AcceptLocal(listener.get()));
@@ -61,11 +77,22 @@ class Server : public RpcServer {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<absl::AnyInvocable<void()>> Prepare(const AuthSettings& settings) override {
+    if (Listeners::ServesOtherUsers(settings) && !listeners_.serves_other_users) {
+      return absl::FailedPreconditionError(
+          "callers needs a restart: it now names another user or a group, and the socket is open "
+          "only to the daemon's own user");
+    }
+    if (!listeners_.tls || !settings.tls) return [] {};
+    return PrepareTls(*settings.tls);
+  }
+
   Task<> Stop() override {
     serving_.Cancel();
     listeners_ = {};
     Fronts fronts = local_fronts_.TakeAll();
-    if (tls_front_) fronts.push_back(std::move(tls_front_));
+    for (TlsFront& tls : tls_fronts_) fronts.push_back(std::move(tls.front));
+    tls_fronts_.clear();
     for (const std::unique_ptr<GrpcFront>& front : fronts) front->ReportStopping();
     calls_.Close();
     co_await WithTimeout(kWaitForLastReplies, calls_.UntilNone());
@@ -75,6 +102,47 @@ class Server : public RpcServer {
   }
 
  private:
+  absl::StatusOr<absl::AnyInvocable<void()>> PrepareTls(const TlsSettings& settings) {
+    TlsFront next;
+    ASSIGN_OR_RETURN(next.material, ReadTlsFiles(settings));
+    if (tls_fronts_.empty() || tls_fronts_.back().material != next.material) {
+      ASSIGN_OR_RETURN(next.front, GrpcFront::Start(routes_, calls_, {.tls = next.material}));
+    }
+    return [this, settings, next = std::move(next)]() mutable {
+      listeners_.tls = settings;
+      if (next.front) tls_fronts_.push_back(std::move(next));
+    };
+  }
+
+  Task<> FollowTlsFiles() {
+    TlsMaterial seen = tls_fronts_.back().material;
+    while (true) {
+      co_await Sleep(kTlsReviewPeriod);
+      const TlsSettings settings = listeners_.tls.value_or(TlsSettings());
+      const TlsMaterial before = std::exchange(seen, PeekAtTlsFiles(settings));
+      if (seen == tls_fronts_.back().material) continue;
+      if (auto begin = PrepareTls(settings); begin.ok()) {
+        (*begin)();
+        Log(LogLevel::kInfo, "the TLS files were read anew");
+      } else if (seen != before) {
+        Log(LogLevel::kError, "the TLS files have changed but are unusable, so the old ones stay",
+            {{"error", begin.status().message()}});
+      }
+    }
+  }
+
+  void TakeFormerTlsFronts(Fronts& idle) {
+    for (auto tls = tls_fronts_.begin(); std::distance(tls, tls_fronts_.end()) > 1;) {
+      tls->connections.ForgetClosed();
+      if (tls->connections.CountOf("") > 0 && tls_fronts_.size() <= kMaxFormerTlsFronts + 1) {
+        ++tls;
+        continue;
+      }
+      idle.push_back(std::move(tls->front));
+      tls = tls_fronts_.erase(tls);
+    }
+  }
+
   Task<> AcceptLocal(UnixListener* listener) {
     while (true) {
       UniqueFd connection = co_await listener->Accept();
@@ -97,7 +165,9 @@ class Server : public RpcServer {
     if (!peer) return absl::OkStatus();
     const absl::Status room = tcp_connections_.Add(connection.get(), *peer);
     if (!room.ok()) return {room.code(), absl::StrCat(*peer, ": ", room.message())};
-    return tls_front_->Adopt(std::move(connection));
+    TlsFront& tls = tls_fronts_.back();
+    RETURN_IF_ERROR(tls.connections.Add(connection.get(), ""));
+    return tls.front->Adopt(std::move(connection));
   }
 
   // Anyone can cause these, so not each is logged.
@@ -112,7 +182,9 @@ class Server : public RpcServer {
   Task<> RetireIdleFronts() {
     while (true) {
       co_await Sleep(kIdleFrontPeriod);
-      retiring_.Spawn(ShutDown(local_fronts_.TakeIdle()));
+      Fronts idle = local_fronts_.TakeIdle();
+      TakeFormerTlsFronts(idle);
+      retiring_.Spawn(ShutDown(std::move(idle)));
       co_await retiring_.Join();
     }
   }
@@ -121,7 +193,7 @@ class Server : public RpcServer {
   OpenCalls calls_;
   Listeners listeners_;
   LocalFronts local_fronts_;
-  std::unique_ptr<GrpcFront> tls_front_;
+  std::list<TlsFront> tls_fronts_;  // The last takes new connections.
   ConnectionTable tcp_connections_;
   std::chrono::steady_clock::time_point next_complaint_;
   TaskGroup retiring_;  // Never cancelled: its threads wait for the loop.

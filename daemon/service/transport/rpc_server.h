@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
 #include "base/async/task.h"
 #include "daemon/service/transport/listeners.h"
@@ -22,6 +23,11 @@ class RpcServer {
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Routes& routes, Listeners listeners,
                                                           Callers& callers, size_t max_calls);
   virtual ~RpcServer() = default;
+
+  // Fails unless it can serve under `settings`, whose addresses and limits must be as before.
+  // Nothing changes until the result is called, which must be before the next wait, if at all.
+  // Connections that are open keep the certificates that they began with.
+  virtual absl::StatusOr<absl::AnyInvocable<void()>> Prepare(const AuthSettings& settings) = 0;
 
   // Removes the sockets, ends open calls with SHUTTING_DOWN, and closes the connections. A client
   // that does not read cannot hold it up for long.

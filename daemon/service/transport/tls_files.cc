@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <filesystem>
+#include <fstream>
 #include <memory>
 #include <string_view>
 #include <system_error>
@@ -74,8 +75,6 @@ absl::Status CheckKey(const TlsSettings& tls, const X509& certificate) {
                                "first in its file"));
 }
 
-}  // namespace
-
 absl::Status CheckTlsFiles(const TlsSettings& tls) {
   const Owned<SSL_CTX> context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
   if (!context) return absl::InternalError("OpenSSL cannot make a TLS context");
@@ -89,6 +88,39 @@ absl::Status CheckTlsFiles(const TlsSettings& tls) {
   }
   if (tls.client_ca.empty()) return absl::OkStatus();
   return CheckCertificates("client_ca", tls.client_ca, *context);
+}
+
+std::string PemIn(const std::filesystem::path& file) {
+  constexpr size_t kMaxPemBytes = size_t{4} << 20U;
+  std::error_code error;  // Also for what is not a regular file.
+  const uintmax_t size = std::filesystem::file_size(file, error);
+  if (error || size > kMaxPemBytes) return "";
+  std::string text(size, '\0');
+  const bool whole = std::ifstream(file).read(text.data(), std::ssize(text)).good();
+  return whole ? text : "";
+}
+
+}  // namespace
+
+TlsMaterial PeekAtTlsFiles(const TlsSettings& tls) {
+  return {.certificate = PemIn(tls.certificate),
+          .key = PemIn(tls.key),
+          .client_ca = PemIn(tls.client_ca),
+          .require_client_certificate = tls.require_client_certificate};
+}
+
+absl::StatusOr<TlsMaterial> ReadTlsFiles(const TlsSettings& tls) {
+  TlsMaterial material = PeekAtTlsFiles(tls);
+  RETURN_IF_ERROR(CheckTlsFiles(tls));
+  if (material != PeekAtTlsFiles(tls)) {
+    return absl::FailedPreconditionError("tls: a file changed while it was read; try again");
+  }
+  // Without its roots, the server would ask for no client certificate.
+  if (material.certificate.empty() || material.key.empty() ||
+      material.client_ca.empty() != tls.client_ca.empty()) {
+    return absl::FailedPreconditionError("tls: a file cannot be read, or is larger than 4 MiB");
+  }
+  return material;
 }
 
 }  // namespace sandboxd

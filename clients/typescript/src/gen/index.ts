@@ -10,6 +10,7 @@ export * from "./sandboxd/v1/fake_pb.js";
 export * from "./sandboxd/v1/file_pb.js";
 export * from "./sandboxd/v1/image_pb.js";
 export * from "./sandboxd/v1/manifest_pb.js";
+export * from "./sandboxd/v1/operations_pb.js";
 export * from "./sandboxd/v1/policy_pb.js";
 export * from "./sandboxd/v1/port_pb.js";
 export * from "./sandboxd/v1/sandbox_pb.js";
