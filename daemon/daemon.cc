@@ -10,6 +10,7 @@
 #include <system_error>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "base/async/task.h"
 #include "base/async/task_group.h"
@@ -21,6 +22,9 @@
 #include "daemon/backup/backups.h"
 #include "daemon/boundary.h"
 #include "daemon/lifecycle/sandbox_manager.h"
+#include "daemon/monitor/counted_audit_log.h"
+#include "daemon/monitor/monitor.h"
+#include "daemon/monitor/readings.h"
 #include "daemon/operations/config_check.h"
 #include "daemon/operations/drain.h"
 #include "daemon/operations/reloader.h"
@@ -40,6 +44,7 @@
 #include "daemon/service/storage/storage_services.h"
 #include "daemon/service/transport/listeners.h"
 #include "daemon/service/transport/rpc_server.h"
+#include "daemon/service/usage/usage_service.h"
 #include "daemon/storage/catalog.h"
 #include "daemon/storage/image_pulls.h"
 #include "daemon/storage/permissions.h"
@@ -47,6 +52,7 @@
 #include "daemon/store/state_format.h"
 #include "daemon/store/store.h"
 #include "daemon/telemetry/log.h"
+#include "daemon/usage/usage_meter.h"
 
 namespace sandboxd {
 namespace {
@@ -95,6 +101,7 @@ class Daemon {
   Task<absl::Status> Run() {
     // The sockets come first, so that a clash is found quickly. Early callers wait in their queues.
     CO_ASSIGN_OR_RETURN(Listeners listeners, Listeners::Open(config_.boundary.auth));
+    CO_RETURN_IF_ERROR(monitor_.Start(config_.telemetry));
     CO_ASSIGN_OR_RETURN(const std::unique_ptr<Store> store,
                         Store::Open(state_.database(), options_.ephemeral ? Durability::kThrowaway
                                                                           : Durability::kDurable));
@@ -107,6 +114,7 @@ class Daemon {
     const absl::Status status = co_await RunOnRecord(std::move(listeners), *store, *audit);
     RecordOwn(*audit, "daemon.stop", status);
     co_await audit->Stop();
+    co_await monitor_.Flush();
     co_return status;
   }
 
@@ -114,18 +122,25 @@ class Daemon {
 
  private:
   // All that writes audit records lives within this call.
-  Task<absl::Status> RunOnRecord(Listeners listeners, Store& store, AuditTrail& audit) {
+  Task<absl::Status> RunOnRecord(Listeners listeners, Store& store, AuditTrail& trail) {
+    CountedAuditLog audit(trail, config_.boundary.audit.enabled);
+    CO_ASSIGN_OR_RETURN(UsageBook usage_book, UsageBook::Load(store));
     CO_ASSIGN_OR_RETURN(const Boundary boundary,
                         Boundary::Open(config_.boundary, state_.path(), store, audit));
     CO_RETURN_IF_ERROR(CheckPasswords(config_.storage.images));
     Registry registry(config_.backends, state_.path(), store.instance_id());
     CO_RETURN_IF_ERROR(co_await UnlessStopOverdue(registry.Probe()));
     CO_RETURN_IF_ERROR(CheckProfile(config_, registry));
+    PrimeCounters(registry);
     Catalog catalog(config_.storage, registry, store, boundary.callers->tenants(), audit);
     CO_RETURN_IF_ERROR(catalog.Load());
     ImagePulls pulls(catalog, audit);
     SandboxManager sandboxes(config_.policy, registry, store, boundary.guards(), catalog, pulls);
     CO_RETURN_IF_ERROR(co_await UnlessStopOverdue(sandboxes.Recover()));
+    UsageMeter usage(std::move(usage_book), config_.telemetry.keep_usage, store,
+                     boundary.callers->tenants(), sandboxes.index());
+    audit.set_meter(&usage);
+    const absl::Cleanup stop_metering = [&] { audit.set_meter(nullptr); };
     TaskGroup returns;
     returns.Spawn(registry.AwaitReturns(std::bind_front(&SandboxManager::TakeBack, &sandboxes)));
     CO_ASSIGN_OR_RETURN(std::unique_ptr<Ingress> ingress,
@@ -153,22 +168,25 @@ class Daemon {
     AddApprovalService(routes, *boundary.approvals);
     AddAdminService(routes, *boundary.callers, sandboxes, *boundary.secrets, *boundary.approvals,
                     audit);
-    AddAuditService(routes, audit);
+    AddAuditService(routes, trail);
+    AddUsageService(routes, usage, boundary.callers->refusals());
     AddOperationsService(routes, reloader, drain, backups);
     backends_.add_services(routes);
+    const ServingParts serving = {registry, sandboxes, *boundary.approvals};
     CO_RETURN_IF_ERROR(
-        co_await Serve(routes, std::move(listeners), *boundary.callers, reloader, sandboxes));
+        co_await Serve(routes, std::move(listeners), *boundary.callers, reloader, serving));
     ingress.reset();  // Its connections use the sandboxes.
     agents.reset();
     returns.Cancel();
 
     if (options_.ephemeral) co_return co_await DeleteAll(sandboxes);
     co_await sandboxes.Stop(kWaitForWorkInProgress);
+    co_await usage.Save();
     co_return absl::OkStatus();
   }
 
   Task<absl::Status> Serve(const Routes& routes, Listeners listeners, Callers& callers,
-                           Reloader& reloader, const SandboxManager& sandboxes) {
+                           Reloader& reloader, const ServingParts& serving) {
     const std::string addresses = listeners.Describe();
     CO_ASSIGN_OR_RETURN(
         const std::unique_ptr<RpcServer> server,
@@ -176,10 +194,12 @@ class Daemon {
     reloader.Attach(*server);
     Log(LogLevel::kInfo, "serving",
         {{"version", kVersion}, {"listen", addresses}, {"state_dir", state_.path().native()}});
+    monitor_.BeginServing(serving);
     AnnounceReady(std::move(options_.ready_fd));
-    options_.notifier.Ready(StatusOf(sandboxes));
-    co_await Until(AwaitStopRequest(), ReloadOnRequest(reloader, sandboxes));
+    options_.notifier.Ready(StatusOf(serving.sandboxes));
+    co_await Until(AwaitStopRequest(), ReloadOnRequest(reloader, serving.sandboxes));
     options_.notifier.Stopping();
+    monitor_.EndServing();
     Log(LogLevel::kInfo, "stopping");
     co_await server->Stop();
     co_return absl::OkStatus();
@@ -209,6 +229,7 @@ class Daemon {
   const LinkedBackends& backends_;
   DaemonOptions options_;
   const StateDirectory& state_;
+  Monitor monitor_{state_.path()};
   bool left_sandboxes_ = false;
 };
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "backends/http/exchange.h"
@@ -16,6 +17,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "daemon/core/error.h"
+#include "daemon/telemetry/span.h"
 
 namespace sandboxd::http {
 namespace {
@@ -27,6 +29,57 @@ Task<T> Within(std::chrono::nanoseconds timeout, const Route& route, Task<T> cal
   IfFinished<T> result = co_await WithTimeout(timeout, std::move(call));
   if (result) co_return *std::move(result);
   co_return route.Unavailable(absl::StrCat("it took over ", FormatDuration(timeout)));
+}
+
+// Says nothing of the target or the headers, which may hold a key or a user's path.
+class RequestSpan {
+ public:
+  RequestSpan(const Route& route, const Request& request)
+      : span_(SpanKind::kClient, request.method) {
+    if (!span_.recording()) return;
+    span_.Set("http.request.method", request.method);
+    std::string_view address = route.endpoint.unix_socket;
+    if (address.empty()) {
+      address = route.authority;
+      int port = route.uses_tls ? 443 : 80;
+      if (const size_t colon = address.rfind(':');
+          colon != std::string_view::npos && !address.ends_with(']') &&
+          absl::SimpleAtoi(address.substr(colon + 1), &port)) {
+        address = address.substr(0, colon);
+      }
+      span_.Set("server.port", port);
+    }
+    span_.Set("server.address", address);
+  }
+
+  void End(const absl::Status& failure) { span_.End(failure); }
+
+  void End(const Response& head) {
+    span_.Set("http.response.status_code", head.status);
+    span_.End(head.status >= 400 ? absl::StrCat(head.status) : "");
+  }
+
+  void End(const std::unique_ptr<ResponseStream>& stream) { End(stream->head()); }
+
+  template <typename Stream>
+  void End(const Switched<Stream>& switched) {
+    End(switched.response);
+  }
+
+ private:
+  TraceSpan span_;
+};
+
+template <typename T>
+Task<T> Traced(const Route& route, const Request& request, Task<T> call) {
+  RequestSpan span(route, request);
+  T result = co_await Within(request.timeout, route, std::move(call));
+  if (result.ok()) {
+    span.End(*result);
+  } else {
+    span.End(result.status());
+  }
+  co_return result;
 }
 
 // How long to wait before asking again, if the server has said that it did nothing for now.
@@ -78,13 +131,12 @@ const std::string& Client::address() const { return route_->address; }
 
 Task<absl::StatusOr<Response>> Client::Send(Request request) const {
   const std::shared_ptr<const Route> route = route_;
-  co_return co_await Within(request.timeout, *route,
-                            ReadWhole(OpenPatiently(route, multi_, request)));
+  co_return co_await Traced(*route, request, ReadWhole(OpenPatiently(route, multi_, request)));
 }
 
 Task<Opened> Client::Open(Request request) const {
   const std::shared_ptr<const Route> route = route_;
-  co_return co_await Within(request.timeout, *route, OpenPatiently(route, multi_, request));
+  co_return co_await Traced(*route, request, OpenPatiently(route, multi_, request));
 }
 
 Task<absl::StatusOr<Switched<Channel>>> Client::Upgrade(Request request,
@@ -92,7 +144,7 @@ Task<absl::StatusOr<Switched<Channel>>> Client::Upgrade(Request request,
   const std::shared_ptr<const Route> route = route_;
   request.headers.emplace_back("Connection", "Upgrade");
   request.headers.emplace_back("Upgrade", std::move(protocol));
-  co_return co_await Within(request.timeout, *route, SwitchProtocols(WithOwnPool(route), request));
+  co_return co_await Traced(*route, request, SwitchProtocols(WithOwnPool(route), request));
 }
 
 Task<absl::StatusOr<Switched<WebSocket>>> Client::OpenWebSocket(
@@ -103,9 +155,15 @@ Task<absl::StatusOr<Switched<WebSocket>>> Client::OpenWebSocket(
     request.headers.emplace_back(std::string(kProtocolHeader), absl::StrJoin(subprotocols, ", "));
   }
   std::unique_ptr<Exchange> exchange = WithOwnPool(route);
-  CO_RETURN_IF_ERROR(co_await Within(request.timeout, *route,
-                                     exchange->Start(Exchange::Kind::kWebSocket, request)));
+  RequestSpan span(*route, request);
+  const absl::Status started = co_await Within(
+      request.timeout, *route, exchange->Start(Exchange::Kind::kWebSocket, request));
+  if (!started.ok()) {
+    span.End(started);
+    co_return started;
+  }
   Switched<WebSocket> switched = {.response = exchange->DescribeHead()};
+  span.End(switched);
   if (switched.response.status != 101) co_return switched;
   const std::string_view chosen = switched.response.HeaderValue(kProtocolHeader);
   if (!chosen.empty() && std::ranges::find(subprotocols, chosen) == subprotocols.end()) {

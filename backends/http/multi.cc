@@ -27,6 +27,8 @@ Multi::Multi() {
   curl_multi_setopt(multi_, CURLMOPT_TIMERFUNCTION, &OnTimer);
   curl_multi_setopt(multi_, CURLMOPT_TIMERDATA, this);
   curl_multi_setopt(multi_, CURLMOPT_MAXCONNECTS, kMaxIdleConnections);
+  // Or destroying it would block the loop for as long as a name server is silent.
+  curl_multi_setopt(multi_, CURLMOPT_QUICK_EXIT, 1L);
   driver_.Spawn(Drive());
 }
 

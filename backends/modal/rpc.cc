@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "daemon/core/error.h"
 #include "daemon/core/secret_access.h"
+#include "daemon/telemetry/span.h"
 #include "grpcpp/channel.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/generic/generic_stub_callback.h"
@@ -122,7 +123,9 @@ class RunningRpc final : public Rpc {
 
   Task<RpcEnd> Finish() override {
     while (!call_->status) co_await call_->changed.Wait();
-    co_return EndOf(*call_->status);
+    RpcEnd end = EndOf(*call_->status);
+    span_.EndGrpc(end.status);
+    co_return end;
   }
 
  private:
@@ -138,6 +141,7 @@ class RunningRpc final : public Rpc {
   }
 
   const RpcHead head_;
+  TraceSpan span_{SpanKind::kClient, absl::StripPrefix(head_.path, "/")};
   const std::shared_ptr<Reactor> call_ = std::make_shared<Reactor>();
 };
 
@@ -175,8 +179,8 @@ absl::StatusOr<RpcServer> RpcServer::At(const http::Endpoint& endpoint) {
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, endpoint.proxy.empty() ? 0 : 1);
   if (!endpoint.proxy.empty()) arguments.SetString(GRPC_ARG_HTTP_PROXY, endpoint.proxy);
   const bool has_port = absl::StrContains(route.authority, ':') && !route.authority.ends_with(']');
-  const std::string target = absl::StrCat("dns:///", route.authority,
-                                          has_port || route.uses_tls ? "" : ":80");
+  const std::string target =
+      absl::StrCat("dns:///", route.authority, has_port || route.uses_tls ? "" : ":80");
   return RpcServer(grpc::CreateCustomChannel(
       target,
       route.uses_tls ? grpc::SslCredentials({.pem_root_certs = route.endpoint.roots})

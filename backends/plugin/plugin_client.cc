@@ -14,6 +14,7 @@
 #include "base/async/task_group.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "daemon/telemetry/span.h"
 #include "grpcpp/channel.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/generic/generic_stub_callback.h"
@@ -236,6 +237,8 @@ Task<absl::Status> PluginClient::Exchange(std::string_view method, const Message
   pending->response = std::move(response);
   const auto deadline = std::chrono::system_clock::now() + timeout;
   pending->context.set_deadline(deadline);
+  TraceSpan span(SpanKind::kClient, PathOfMethod(method).substr(1));
+  if (span.recording()) pending->context.AddMetadata("traceparent", span.TraceParent());
   // The request is serialised before this returns.
   grpc::TemplatedGenericStubCallback<MessageLite, MessageLite>(channel_).UnaryCall(
       &pending->context, PathOfMethod(method), {}, &request, pending->response.get(),
@@ -253,7 +256,9 @@ Task<absl::Status> PluginClient::Exchange(std::string_view method, const Message
   // The plug-in's side may see the deadline first, and cancel.
   const bool late = status.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED ||
                     (!status.ok() && std::chrono::system_clock::now() >= deadline);
-  co_return late ? Overdue(method, timeout) : FromGrpc(status);
+  const absl::Status outcome = late ? Overdue(method, timeout) : FromGrpc(status);
+  span.EndGrpc(outcome);
+  co_return outcome;
 }
 
 Task<absl::StatusOr<std::unique_ptr<Channel>>> PluginClient::Dial(

@@ -5,12 +5,14 @@
 #include <memory>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "absl/synchronization/notification.h"
 #include "base/async/condition.h"
 #include "base/async/event_loop.h"
 #include "base/async/task.h"
 #include "base/async/task_group.h"
+#include "base/async/task_tag.h"
 #include "base/async/worker_pool.h"
 #include "gtest/gtest.h"
 
@@ -79,6 +81,29 @@ TEST(WorkerPoolTest, RunsElsewhereAndOutlivesACancelledCaller) {
   release.Notify();
   EXPECT_NE(RunLoopUntilDone(pool.Run([] { return std::this_thread::get_id(); })),
             std::this_thread::get_id());
+}
+
+Task<> WorkUnder(TaskTag tag, Condition* go, std::vector<TaskTag>* seen) {
+  CurrentTaskTag() = tag;
+  co_await go->Wait();
+  seen->push_back(CurrentTaskTag());
+  co_await WithTimeout(std::chrono::hours(1), Yield());
+  seen->push_back(CurrentTaskTag());
+}
+
+TEST(TaskTagTest, FollowsEachTaskAcrossItsWaits) {
+  const TaskTag one{1};
+  const TaskTag two{2};
+  Condition go;
+  std::vector<TaskTag> seen;
+  TaskGroup group;
+  group.Spawn(WorkUnder(one, &go, &seen));
+  group.Spawn(WorkUnder(two, &go, &seen));
+  EXPECT_EQ(CurrentTaskTag(), TaskTag::kNone);
+  go.NotifyAll();
+  RunLoopUntilDone(group.Join());
+  EXPECT_EQ(seen, (std::vector{one, two, one, two}));
+  EXPECT_EQ(CurrentTaskTag(), TaskTag::kNone);
 }
 
 }  // namespace

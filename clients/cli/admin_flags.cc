@@ -127,6 +127,12 @@ void DefineTenants(Flags program, Arguments& to) {
   DefineTenantSettings(one(Action::kUpdateTenant, "update", "Change the settings that are given"),
                        to.tenant_settings);
   one(Action::kRemoveTenant, "rm", "Delete a tenant with its sandboxes, tokens and secrets");
+  Flags usage = tenant.Command(Action::kReportUsage, "usage", "Add up what a tenant has used");
+  Flag name = usage.Add("NAME", "", to.tenant, ParseText, "The tenant; your own by default");
+  name.Exclude(usage.Switch("-a,--all", to.all, "Every tenant, also those that were deleted"));
+  usage.Add("--from", "DAY", to.report.first_day, ParseText, "From this day in UTC, as 2026-01-31");
+  usage.Add("--to", "DAY", to.report.last_day, ParseText, "Up to and including this day");
+  usage.Switch("--by-day", to.report.by_day, "A row for each day");
 }
 
 void DefineTokens(Flags program, Arguments& to) {

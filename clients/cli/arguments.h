@@ -28,6 +28,7 @@ enum class Action : uint8_t {
   kExport,
   kRemove,
   kUsage,
+  kTop,
   kEvents,
   kListExecs,
   kKill,
@@ -77,6 +78,7 @@ enum class Action : uint8_t {
   kListTenants,
   kUpdateTenant,
   kRemoveTenant,
+  kReportUsage,
   kCreateToken,
   kListTokens,
   kRevokeToken,
@@ -211,6 +213,18 @@ struct OperationsArguments {
   bool allow_partial = false;
 };
 
+struct TopArguments {
+  std::chrono::nanoseconds interval = std::chrono::seconds(2);
+  uint32_t frames = 0;  // Zero for no end.
+  std::string sort;
+};
+
+struct ReportArguments {
+  std::string first_day;
+  std::string last_day;
+  bool by_day = false;
+};
+
 // A parsed command line. Each action reads the fields of its own flags.
 struct Arguments {
   Action action = Action::kNone;
@@ -289,6 +303,8 @@ struct Arguments {
   SecretArguments secret;
 
   AuditArguments audit;
+  TopArguments top;
+  ReportArguments report;  // With `tenant` or `all`.
 
   OperationsArguments operations;  // With `timeout` or `destination`.
 };

@@ -31,6 +31,8 @@
 #include "clients/cli/secret_command.h"
 #include "clients/cli/session.h"
 #include "clients/cli/storage_commands.h"
+#include "clients/cli/top.h"
+#include "clients/cli/usage_report.h"
 #include "clients/cli/views.h"
 #include "clients/cpp/client.h"
 
@@ -190,6 +192,10 @@ absl::StatusOr<int> PerformPlainly(const Arguments& arguments) {
       return Remove(client, arguments);
     case Action::kUsage:
       return Answer(sandbox.GetUsage(), arguments);
+    case Action::kTop:
+      return ExitCodeOf(ShowTop(client, arguments));
+    case Action::kReportUsage:
+      return ExitCodeOf(PrintUsageReport(client, arguments));
     case Action::kEvents:
       return ExitCodeOf(WatchEvents(client, arguments));
     case Action::kListExecs:

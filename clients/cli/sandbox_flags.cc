@@ -23,6 +23,10 @@ absl::StatusOr<std::string> ParseLanguage(std::string_view text) {
   return ParseChoice(text, {"python", "javascript"});
 }
 
+absl::StatusOr<std::string> ParseTopOrder(std::string_view text) {
+  return ParseChoice(text, {"cpu", "memory"});
+}
+
 // An empty cell is as good as any.
 absl::StatusOr<std::string> ParseCode(std::string_view text) { return std::string(text); }
 
@@ -222,6 +226,12 @@ void DefineSandboxCommands(Flags program, Arguments& to) {
       .Rest("ID", to.sandbox_ids, "Ids or names")
       .Require();
   define(Action::kUsage, "usage", "Show what a sandbox uses").SandboxId();
+
+  SandboxFlags top = define(Action::kTop, "top", "Watch the CPU and memory of sandboxes");
+  top.Filter();
+  top.Add("--interval", "DURATION", to.top.interval, ParseTimeout, "Between frames; 2s by default");
+  top.Add("-n,--frames", "COUNT", to.top.frames, ParseCount, "Exit after this many frames");
+  top.Add("--sort", "KEY", to.top.sort, ParseTopOrder, "cpu, the default, or memory");
 
   SandboxFlags events =
       define(Action::kEvents, "events", "Print what happens to sandboxes, and refused egress");

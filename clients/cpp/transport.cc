@@ -1,5 +1,6 @@
 #include "clients/cpp/transport.h"
 
+#include <algorithm>
 #include <chrono>
 #include <functional>
 #include <optional>
@@ -7,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/synchronization/mutex.h"
@@ -17,6 +19,7 @@
 #include "clients/cpp/connection_error.h"
 #include "clients/cpp/errors.h"
 #include "clients/cpp/tls_files.h"
+#include "clients/cpp/variable.h"
 #include "google/protobuf/descriptor.pb.h"
 #include "grpcpp/generic/generic_stub.h"
 #include "grpcpp/grpcpp.h"
@@ -67,6 +70,17 @@ struct Peer {
   std::string token;
 };
 
+// The trace that the process was started in, as OpenTelemetry passes it on. The daemon checks its
+// form; gRPC would end the process at a character that no header may have.
+const std::string& InheritedTraceParent() {
+  static const std::string* const header = [] {
+    const std::string text(absl::StripAsciiWhitespace(Variable("TRACEPARENT")));
+    return new std::string(
+        text.size() <= 512 && std::ranges::all_of(text, absl::ascii_isgraph) ? text : "");
+  }();
+  return *header;
+}
+
 // What gRPC needs for one call, with one operation pending at a time.
 class CallState {
  public:
@@ -75,6 +89,9 @@ class CallState {
         stop_(std::move(stop)),
         cancel_(stop_, [this] { context_.TryCancel(); }) {
     if (!peer.token.empty()) context_.AddMetadata("authorization", "Bearer " + peer.token);
+    if (const std::string& trace = InheritedTraceParent(); !trace.empty()) {
+      context_.AddMetadata("traceparent", trace);
+    }
   }
 
   ~CallState() {

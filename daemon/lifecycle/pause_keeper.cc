@@ -7,6 +7,7 @@
 #include "daemon/core/error.h"
 #include "daemon/lifecycle/sandbox_use.h"
 #include "daemon/store/uncancelled.h"
+#include "daemon/telemetry/backend_operation.h"
 #include "daemon/telemetry/log.h"
 
 namespace sandboxd {
@@ -179,8 +180,9 @@ Task<absl::StatusOr<AssetView>> PauseKeeper::SnapshotInTurn(std::shared_ptr<Sand
 Task<absl::StatusOr<AssetView>> PauseKeeper::Copy(SandboxEntry& entry, Asset snapshot) {
   const SandboxUse use(entry, leases_, Activity::kThroughout);
   leases_.SetBackstop(entry);
-  absl::StatusOr<NewSnapshot> copied =
-      co_await entry.backend->storage()->Snapshot(entry.record.id, entry.record.spec);
+  absl::StatusOr<NewSnapshot> copied = co_await ObserveBackend(
+      entry.record.backend, "snapshot",
+      entry.backend->storage()->Snapshot(entry.record.id, entry.record.spec));
   // Its files may have been going while they were copied.
   if (!entry.running()) co_return entry.EndedError();
   CO_RETURN_IF_ERROR(copied);

@@ -10,6 +10,7 @@
 #include "daemon/lifecycle/tenant_bounds.h"
 #include "daemon/store/uncancelled.h"
 #include "daemon/telemetry/log.h"
+#include "daemon/telemetry/observed_call.h"
 
 namespace sandboxd {
 namespace {
@@ -130,6 +131,7 @@ Task<absl::StatusOr<SandboxView>> SandboxManager::Create(const Caller& caller,
     const auto taken = co_await intake_.Take(caller, request, route);
     if (!taken.ok() && route.PassOver(route.chosen(), taken.status())) continue;
     CO_ASSIGN_OR_RETURN(const std::shared_ptr<SandboxEntry> entry, taken);
+    ObservedCall::NoteTarget(entry->record.backend, entry->record.id);
     const bool joined = entry->preparation != request.preparation;
     const absl::Status made = co_await UntilMade(*entry);
     if (made.ok()) co_return entry;
@@ -261,6 +263,7 @@ absl::StatusOr<const RegisteredBackend*> SandboxManager::BackendWith(
   }
   RETURN_IF_ERROR(CheckTenantMayAsk(*tenant, backend, policy_.default_backend, false));
   ASSIGN_OR_RETURN(const RegisteredBackend* const registered, registry_.FindAvailable(backend));
+  ObservedCall::NoteTarget(registered->name);
   RETURN_IF_ERROR(Need(capability, "this call", backend, registered->offer));
   return registered;
 }
@@ -314,7 +317,10 @@ Task<> SandboxManager::Stop(std::chrono::nanoseconds patience) {
 absl::StatusOr<SandboxEntry*> SandboxManager::Find(const Caller& caller,
                                                    std::string_view which) const {
   SandboxEntry* const entry = index_.Find(caller.tenant, which);
-  if (entry != nullptr && caller.Sees(entry->record.tenant, entry->record.id)) return entry;
+  if (entry != nullptr && caller.Sees(entry->record.tenant, entry->record.id)) {
+    ObservedCall::NoteTarget(entry->record.backend, entry->record.id);
+    return entry;
+  }
   return Error(Reason::kSandboxNotFound, "there is no sandbox ", Quoted(which),
                "; it was deleted, ended long ago, or never existed");
 }

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "daemon/core/error.h"
+#include "daemon/lifecycle/lifecycle_metrics.h"
 #include "daemon/lifecycle/preparation.h"
 #include "daemon/lifecycle/prepare.h"
 #include "daemon/telemetry/log.h"
@@ -211,6 +212,7 @@ Task<absl::Status> Supervisor::HandOut(SandboxEntry& entry) {
 }
 
 Task<> Supervisor::Watch(std::shared_ptr<SandboxEntry> entry, bool lapsed) {
+  CurrentTaskTag() = TaskTag::kNone;  // It no longer works for the create.
   const Time start = Now();
   while (entry->running() && entry->backend == nullptr) co_await entry->changed.Wait();
   if (entry->running() && !entry->sandbox) {
@@ -223,6 +225,8 @@ Task<> Supervisor::Watch(std::shared_ptr<SandboxEntry> entry, bool lapsed) {
     if (found)
       entry->BeginEnding(Explain(*entry, *found, lapsed && Now() - start < kFoundDeadWithin));
   }
+  CurrentTaskTag() = entry->ended_under;
+  CountEnding(entry->record.backend, entry->record.ending.reason);
   entry->network.Disconnect();
   audit_.Note({.action = "sandbox.end",
                .caller = entry->ended_by,

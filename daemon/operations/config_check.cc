@@ -12,6 +12,7 @@
 #include "daemon/secrets/secret_store.h"
 #include "daemon/service/transport/tls_files.h"
 #include "daemon/storage/permissions.h"
+#include "daemon/tracing/span_exporter.h"
 
 namespace sandboxd {
 namespace {
@@ -54,6 +55,7 @@ absl::StatusOr<std::vector<std::string>> CheckNamedFiles(const Config& config) {
   }
   RETURN_IF_ERROR(CheckNamedAuditKey(boundary.audit));
   RETURN_IF_ERROR(CheckExtraRoots(boundary.egress));
+  RETURN_IF_ERROR(SpanExporter::Check(config.telemetry.tracing));
   std::vector<std::string> unchecked;
   RETURN_IF_ERROR(CheckSecretValues(boundary.secrets, unchecked));
   RETURN_IF_ERROR(CheckRegistryPasswords(config.storage.images, unchecked));

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "daemon/core/error.h"
+#include "daemon/telemetry/span.h"
 
 namespace sandboxd {
 namespace {
@@ -128,8 +129,11 @@ Task<absl::Status> Approvals::Ask(Question question) {
   const absl::Cleanup leave = [&] {
     if (--pending->askers == 0 && pending->open()) Refuse(*pending, ApprovalState::kWithdrawn);
   };
+  TraceSpan span(SpanKind::kInternal, "approval");
   co_await WithTimeout(pending->deadline - Clock::now(), NextNotification(pending->settled));
   if (pending->open()) Refuse(*pending, ApprovalState::kExpired);
+  span.Set("sandboxd.approval.state", NameOf(pending->approval.state));
+  span.End();
   co_return OutcomeOf(pending->approval, timeout_);
 }
 
@@ -245,6 +249,7 @@ void Approvals::Refuse(Pending& pending, ApprovalState state) {
 
 void Approvals::Settle(Pending& pending, ApprovalState state) {
   pending.approval.state = state;
+  AddToCounter(kApprovalsMetric, {NameOf(state)});
   pending.place.GiveBack();
   pending.bytes.GiveBack();
   pending_.erase(pending.approval.request->id);

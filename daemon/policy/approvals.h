@@ -18,8 +18,12 @@
 #include "daemon/policy/approval_board.h"
 #include "daemon/policy/approver.h"
 #include "daemon/policy/policy_settings.h"
+#include "daemon/telemetry/metrics.h"
 
 namespace sandboxd {
+
+inline constexpr Metric kApprovalsMetric = {
+    "sandboxd_approvals_total", "Approvals that were settled.", {"state"}};
 
 struct ApprovalLimits {
   Allowance::Limits pending = {.per_sandbox = 64, .per_tenant = 512, .in_all = 4096};
@@ -56,6 +60,8 @@ class Approvals : public Approver {
   // For the questions that come from now on. Forgets the answers that were to be remembered, as
   // they were given under other rules.
   void Reconfigure(const PolicySettings& settings);
+
+  size_t pending() const { return pending_.size(); }
 
   // For listing and watching.
   ApprovalBoard& board() { return board_; }

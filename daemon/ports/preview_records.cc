@@ -3,40 +3,12 @@
 #include <chrono>
 #include <utility>
 
-#include "absl/status/status.h"
-#include "absl/strings/str_cat.h"
-#include "nlohmann/json.hpp"
+#include "daemon/store/json_document.h"
 
 namespace sandboxd {
 namespace {
 
 using Json = nlohmann::json;
-
-constexpr int kDocumentVersion = 1;
-
-int64_t NanosecondsOf(Time time) {
-  return std::chrono::nanoseconds(time.time_since_epoch()).count();
-}
-
-Time TimeFrom(const Json& number) { return Time(std::chrono::nanoseconds(number.get<int64_t>())); }
-
-Document MakeDocument(const char* kind, std::string key, Json json) {
-  json["version"] = kDocumentVersion;
-  return {kind, std::move(key), json.dump(-1, ' ', false, Json::error_handler_t::replace)};
-}
-
-template <typename T>
-absl::StatusOr<T> ReadDocument(const Document& document, T (*read)(const Json&)) {
-  try {
-    const Json json = Json::parse(document.record);
-    if (json.at("version") == kDocumentVersion) return read(json);
-    return absl::FailedPreconditionError(absl::StrCat("a newer sandboxd wrote a ", document.kind,
-                                                      " in the database; upgrade this one"));
-  } catch (const Json::exception& error) {
-    return absl::DataLossError(absl::StrCat(
-        "a ", document.kind, " in the database is corrupt (JSON error ", error.id, ")"));
-  }
-}
 
 }  // namespace
 

@@ -9,6 +9,7 @@
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "daemon/core/error.h"
+#include "daemon/registry/observed_backend.h"
 #include "daemon/telemetry/log.h"
 
 namespace sandboxd {
@@ -75,10 +76,10 @@ Registry::Registry(const std::vector<BackendConfig>& configs,
     if (config.switched_off) {
       registered.offer.checks.push_back(*config.switched_off);
     } else {
-      registered.backend =
-          config.make({.state_directory = state_directory / "backends" / config.name,
-                       .instance_id = instance_id,
-                       .name = config.name});
+      registered.backend = WithObservation(
+          config.name, config.make({.state_directory = state_directory / "backends" / config.name,
+                                    .instance_id = instance_id,
+                                    .name = config.name}));
     }
   }
 }

@@ -7,6 +7,7 @@
 #include "base/status_macros.h"
 #include "daemon/core/error.h"
 #include "daemon/storage/permissions.h"
+#include "daemon/telemetry/backend_operation.h"
 
 namespace sandboxd {
 namespace {
@@ -38,8 +39,11 @@ absl::StatusOr<std::shared_ptr<Pull>> ImagePulls::Start(const Caller& caller,
   pull->transfer = order.transfer;
   pulls_[key] = pull;
   Storage& storage = *backend.backend->storage();
-  tasks_.Spawn(Finish(key, Keep(image, storage.PullImage(std::move(order), *std::move(access)),
-                                std::move(action))));
+  tasks_.Spawn(
+      Finish(key, Keep(image,
+                       ObserveBackend(backend.name, "pull_image",
+                                      storage.PullImage(std::move(order), *std::move(access))),
+                       std::move(action))));
   return pull;
 }
 
@@ -52,9 +56,11 @@ Task<absl::StatusOr<AssetView>> ImagePulls::Import(const Caller& caller,
                        .name = reference.empty() ? "" : reference.ToString()};
   CO_ASSIGN_OR_RETURN(AuditedAction action, Admit("image.import", caller, image));
   Storage& storage = *backend.backend->storage();
-  co_return co_await Keep(image,
-                          storage.ImportImage(OrderFor(image, reference), std::move(archive)),
-                          std::move(action));
+  co_return co_await Keep(
+      image,
+      ObserveBackend(backend.name, "import_image",
+                     storage.ImportImage(OrderFor(image, reference), std::move(archive))),
+      std::move(action));
 }
 
 absl::StatusOr<AuditedAction> ImagePulls::Admit(std::string_view action, const Caller& caller,

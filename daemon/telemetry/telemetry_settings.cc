@@ -14,7 +14,7 @@ namespace {
 // Adds OTLP's usual path to a URL that has none.
 absl::StatusOr<std::string> ReadEndpoint(Settings& table) {
   ASSIGN_OR_RETURN(const std::string url, table.GetString("endpoint", ""));
-  if (url.empty()) return url;
+  if (url.empty()) return "";
   const size_t scheme_end = std::min(url.find("://"), url.size());
   const std::string scheme = absl::AsciiStrToLower(url.substr(0, scheme_end));
   const std::string rest = url.substr(std::min(scheme_end + 3, url.size()));

@@ -17,6 +17,7 @@
 #include "sandboxd/v1/port.pb.h"
 #include "sandboxd/v1/sandbox.pb.h"
 #include "sandboxd/v1/snapshot.pb.h"
+#include "sandboxd/v1/usage.pb.h"
 #include "sandboxd/v1/volume.pb.h"
 
 namespace sandboxd::test {
@@ -160,6 +161,9 @@ std::vector<RpcRow> RpcTable() {
       Row<v1::UndrainRequest>(kAdmin),
       Row<v1::GetDrainRequest>(kAdmin),
       Row<v1::CreateBackupRequest>(kAdmin),
+
+      Row<v1::ReportUsageRequest>(kUserOrAdmin),
+      Row<v1::ReportUsageRequest>(kUserOrAdmin, tenant),
 
       Row<v1::GetCallerRequest>(kAnyCaller),
       Row<v1::CreateTenantRequest>(kAdmin, "tenant { name: 'new' }"),

@@ -1,11 +1,14 @@
 #include "backends/guest/client/remote_call.h"
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <csignal>
 #include <memory>
+#include <string_view>
 
 #include "base/async/task_group.h"
+#include "daemon/telemetry/span.h"
 
 namespace sandboxd {
 namespace {
@@ -30,10 +33,8 @@ bool AreSound(const std::vector<T>& values) {
   return std::ranges::all_of(values, [](const T& value) { return IsSound(value); });
 }
 
-}  // namespace
-
-Task<absl::StatusOr<Frame>> Exchange(GuestLink& link, Frame open, Sink<Frame> from_guest,
-                                     Source<Frame> to_guest) {
+Task<absl::StatusOr<Frame>> ExchangeFrames(GuestLink& link, Frame open, Sink<Frame> from_guest,
+                                           Source<Frame> to_guest) {
   CO_ASSIGN_OR_RETURN(const std::shared_ptr<Multiplexer> multiplexer, co_await link.Connect());
   const std::unique_ptr<CallStream> stream = multiplexer->NewStream();
   co_await stream->Send(std::move(open));
@@ -53,6 +54,54 @@ Task<absl::StatusOr<Frame>> Exchange(GuestLink& link, Frame open, Sink<Frame> fr
     const std::optional<absl::Status> failure = DecodeFailure(*frame);
     co_return failure ? *failure : link.Distrust();
   }
+}
+
+// The calls that a caller waits for. The others keep house, and are left out of traces.
+constexpr auto kTracedGuestCalls = std::to_array<std::pair<uint8_t, std::string_view>>({
+    {DescribeCall::kNumber, "guest.describe"},
+    {MeasureUsageCall::kNumber, "guest.measure_usage"},
+    {AddEnvironmentCall::kNumber, "guest.add_environment"},
+    {StartCall::kNumber, "guest.start"},
+    {AttachCall::kNumber, "guest.attach"},
+    {WriteInputCall::kNumber, "guest.write_input"},
+    {ResizeCall::kNumber, "guest.resize"},
+    {SignalCall::kNumber, "guest.signal"},
+    {WaitCall::kNumber, "guest.wait"},
+    {ListExecsCall::kNumber, "guest.list_execs"},
+    {ReadFileCall::kNumber, "guest.read_file"},
+    {WriteFileCall::kNumber, "guest.write_file"},
+    {StatCall::kNumber, "guest.stat"},
+    {ListDirectoryCall::kNumber, "guest.list_directory"},
+    {MakeDirectoryCall::kNumber, "guest.make_directory"},
+    {MoveCall::kNumber, "guest.move"},
+    {RemoveCall::kNumber, "guest.remove"},
+    {ChmodCall::kNumber, "guest.chmod"},
+    {ReadTreeCall::kNumber, "guest.read_tree"},
+    {WriteTreeCall::kNumber, "guest.write_tree"},
+    {WatchCall::kNumber, "guest.watch"},
+    {ConnectPortCall::kNumber, "guest.connect_port"},
+    {ListeningPortsCall::kNumber, "guest.listening_ports"},
+});
+
+Task<absl::StatusOr<Frame>> InSpan(std::string_view name, Task<absl::StatusOr<Frame>> exchange) {
+  TraceSpan span(SpanKind::kClient, name);
+  span.Enter();
+  absl::StatusOr<Frame> reply = co_await exchange;
+  span.End(reply.status());
+  co_return reply;
+}
+
+}  // namespace
+
+Task<absl::StatusOr<Frame>> Exchange(GuestLink& link, Frame open, Sink<Frame> from_guest,
+                                     Source<Frame> to_guest) {
+  const uint8_t call = open.call;
+  auto exchange = ExchangeFrames(link, std::move(open), std::move(from_guest), std::move(to_guest));
+  if (Tracer::Get() == nullptr) return exchange;
+  for (const auto& [number, name] : kTracedGuestCalls) {
+    if (number == call) return InSpan(name, std::move(exchange));
+  }
+  return exchange;
 }
 
 Task<absl::Status> remote_call_internal::AwaitStatus(Task<absl::StatusOr<Frame>> exchange) {

@@ -24,6 +24,8 @@ export interface ClientOptions extends CallOptions, TlsOptions {
   tokenFile?: string | undefined;
   /** How long to keep trying what is safe to repeat. A minute by default. */
   retryMs?: number | undefined;
+  /** Asked at each call for the current span as a W3C header, which the daemon continues. */
+  traceparent?: (() => string | undefined) | undefined;
 }
 
 const { method } = SandboxService;
@@ -40,7 +42,7 @@ export class Client implements AsyncDisposable {
 
   /** Connects, and fails if no daemon answers or if it refuses the credentials. */
   static async connect(options: ClientOptions = {}): Promise<Client> {
-    const { address, token, tokenFile, retryMs = 60_000, signal, ...tls } = options;
+    const { address, token, tokenFile, retryMs = 60_000, traceparent, signal, ...tls } = options;
     const { tlsCaFile, tlsCertFile, tlsKeyFile, ...rest } = tls;
     refuseUnknown(rest);
     if (!(retryMs >= 0)) throw invalidArgument("retryMs must be a number, and not negative");
@@ -50,7 +52,12 @@ export class Client implements AsyncDisposable {
     const security = endpoint.host
       ? await findTls(endpoint.host, { tlsCaFile, tlsCertFile, tlsKeyFile })
       : credentials.createInsecure();
-    const transport = new Transport(endpoint, security, await findToken(token, tokenFile));
+    const transport = new Transport(
+      endpoint,
+      security,
+      await findToken(token, tokenFile),
+      traceparent,
+    );
     try {
       const greet = () => transport.call(AdminService.method.getCaller, [{}], signal);
       await new Backoff(CONNECT_MS, signal).retry(greet);

@@ -48,6 +48,7 @@ export class Transport {
   readonly #client: grpc.Client;
   readonly #security: ImpatientCredentials;
   readonly #metadata = new grpc.Metadata();
+  readonly #traceparent: (() => string | undefined) | undefined;
   readonly #openCalls = new Set<(error: unknown) => void>();
   #closed: SandboxdError | undefined;
 
@@ -55,7 +56,9 @@ export class Transport {
     { address, target, host }: Endpoint,
     security: grpc.ChannelCredentials,
     token?: string,
+    traceparent?: () => string | undefined,
   ) {
+    this.#traceparent = traceparent;
     this.#address = address;
     const options = { ...CHANNEL_OPTIONS };
     // grpc-js would send an IP address as the TLS server name, which Node refuses since version 25.
@@ -79,7 +82,7 @@ export class Transport {
     signal?.throwIfAborted();
     if (this.#closed) throw this.#closed;
     const path = `/${method.parent.typeName}/${method.name}`;
-    const call = this.#client.makeBidiStreamRequest(path, unchanged, unchanged, this.#metadata);
+    const call = this.#client.makeBidiStreamRequest(path, unchanged, unchanged, this.#headers());
     call.on("error", () => undefined); // The status tells the same.
     const ended = new Promise<grpc.StatusObject>((resolve) => call.on("status", resolve));
 
@@ -137,6 +140,14 @@ export class Transport {
     for (const fail of this.#openCalls) fail(this.#closed);
     this.#client.close();
     this.#security.hangUp();
+  }
+
+  #headers(): grpc.Metadata {
+    const traceparent = this.#traceparent?.();
+    if (!traceparent) return this.#metadata;
+    const headers = this.#metadata.clone();
+    headers.set("traceparent", traceparent);
+    return headers;
   }
 
   #state(): grpc.connectivityState {

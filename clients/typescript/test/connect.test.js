@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { readFile, writeFile } from "node:fs/promises";
+import { createServer } from "node:http";
 import { test } from "node:test";
 import { inspect } from "node:util";
 
@@ -7,6 +9,7 @@ import { Client } from "sandboxd";
 import { AdminService } from "sandboxd/v1";
 
 import { defaultAddress } from "../dist/address.js";
+import { startDaemon, until } from "./support/daemon.js";
 import { startTlsDaemon, TOKEN } from "./support/tls.js";
 
 const { daemon, file, address } = await startTlsDaemon();
@@ -125,4 +128,19 @@ test("the default socket is the daemon's", () => {
   );
   assert.equal(defaultAddress(7, { HOME: "/h" }), "unix:/h/.local/state/sandboxd/sandboxd.sock");
   assert.throws(() => defaultAddress(7, {}), /SANDBOXD_ADDRESS/);
+});
+
+test("the daemon continues the trace that `traceparent` names", async (t) => {
+  const received = [];
+  const collector = createServer((request, response) => {
+    request.on("data", (chunk) => received.push(chunk)).on("end", () => response.end());
+  });
+  await once(collector.listen(0, "127.0.0.1"), "listening");
+  t.after(() => collector.close().closeAllConnections());
+  const traced = await startDaemon(
+    `[tracing]\nendpoint = "http://127.0.0.1:${collector.address().port}"`,
+  );
+  const trace = "0af7651916cd43dd8448eb211c80319c";
+  await traced.connect({ traceparent: () => `00-${trace}-b7ad6b7169203331-01` });
+  await until(() => Buffer.concat(received).includes(trace, "hex"));
 });

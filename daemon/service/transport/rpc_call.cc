@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "daemon/core/error.h"
+#include "daemon/service/grpc_status.h"
 #include "daemon/service/transport/open_calls.h"
 #include "daemon/telemetry/log.h"
 #include "google/protobuf/descriptor.h"
@@ -16,6 +17,9 @@ absl::Status Call::Admit() {
 }
 
 Task<> Call::Serve() {
+  if (ObservedCall::IsWanted()) {
+    observed_.emplace(route_.method->service()->full_name(), route_.method->name(), TraceParent());
+  }
   absl::Status status = Admit();
   if (status.ok()) {
     ReadFirst();
@@ -80,8 +84,20 @@ void Call::OnSent() {
 
 void Call::OnClosed() { open_calls_.Remove(*this); }
 
+void Call::Observe(const absl::Status& outcome) {
+  if (!observed_) return;
+  if (outcome.ok() || IsCallersCancel(outcome)) {
+    observed_->Finish(outcome.code(), "");
+  } else {
+    const GrpcError error = ToGrpcError(outcome);
+    observed_->Finish(error.code, error.reason);
+  }
+  observed_.reset();
+}
+
 void Call::Conclude(absl::Status status) {
   if (outcome_) return;
+  Observe(status);
   outcome_ = std::move(status);
   if (writes_ == 0) Finish(*outcome_);
 }

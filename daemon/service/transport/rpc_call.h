@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -14,6 +15,7 @@
 #include "base/async/task_group.h"
 #include "daemon/auth/credentials.h"
 #include "daemon/service/rpc.h"
+#include "daemon/telemetry/observed_call.h"
 
 namespace sandboxd {
 
@@ -21,6 +23,11 @@ class OpenCalls;
 
 // A request, null for the end of them, or the error of one that could not be parsed.
 using Received = absl::StatusOr<std::shared_ptr<google::protobuf::Message>>;
+
+// Whether a call ended because its caller gave up, which is an outcome with no reason.
+inline bool IsCallersCancel(const absl::Status& status) {
+  return absl::IsCancelled(status) && status.message().empty();
+}
 
 // Runs a route's handler for one call. The transport derives from it, and reports what happens
 // through the On methods, on the loop. Finish is called exactly once, and never during a write.
@@ -47,6 +54,8 @@ class Call : public Exchange {
   void OnSent();
   void OnClosed();
 
+  // The caller's W3C header, or empty. Never follows Finish.
+  virtual std::string_view TraceParent() const = 0;
   // Asks for the first OnReceived, once the caller has been admitted.
   virtual void ReadFirst() = 0;
   // Asks for one more OnReceived, if the caller may send more.
@@ -63,6 +72,7 @@ class Call : public Exchange {
   Task<> Serve();
   Task<> CancelIfStuck();
   void Conclude(absl::Status status);
+  void Observe(const absl::Status& outcome);
 
   const RpcRoute& route_;
   OpenCalls& open_calls_;
@@ -73,6 +83,7 @@ class Call : public Exchange {
   std::shared_ptr<google::protobuf::Message> current_;
   int writes_ = 0;  // That await their OnSent.
   std::optional<absl::Status> outcome_;
+  std::optional<ObservedCall> observed_;
   Condition progress_;
   TaskGroup handler_;
 };

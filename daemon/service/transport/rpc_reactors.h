@@ -74,14 +74,19 @@ class Reactor : public GrpcReactor, public Call {
   bool cancelled() const { return context_->IsCancelled(); }
 
  private:
+  std::string_view TraceParent() const override {
+    const auto& metadata = context_->client_metadata();
+    if (metadata.count("traceparent") != 1) return "";
+    const grpc::string_ref value = metadata.find("traceparent")->second;
+    return {value.data(), value.size()};
+  }
+
   void ReadFirst() override { OnReceived(ParseIncoming()); }
   void CancelWrites() override { context_->TryCancel(); }
 
   void Finish(const absl::Status& status) override {
     if (status.ok()) return GrpcReactor::Finish(grpc::Status::OK);
-    if (absl::IsCancelled(status) && status.message().empty()) {
-      return GrpcReactor::Finish(grpc::Status::CANCELLED);
-    }
+    if (IsCallersCancel(status)) return GrpcReactor::Finish(grpc::Status::CANCELLED);
     const GrpcError error = ToGrpcError(status);
     context_->AddTrailingMetadata(std::string(kReasonTrailer), error.reason);
     GrpcReactor::Finish({static_cast<grpc::StatusCode>(error.code), error.message, error.details});

@@ -48,6 +48,15 @@ python_environment() {
   echo "$prefix"
 }
 
+# Puts promtool and prometheus on PATH. Unless the machine has them, Debian's are unpacked in the cache.
+use_prometheus() {
+  local folder
+  ! { command -v promtool && command -v prometheus; } >/dev/null || return 0
+  # shellcheck source=/dev/null
+  folder=$(source "$ROOT/tools/dev.d/engines/common.sh" && debian_programs prometheus) || return
+  PATH=$folder/usr/bin:$PATH
+}
+
 # Runs suite $1 at the versions $2, and writes JUnit XML to $3. The rest goes to pytest.
 test_python() {
   local suite=$1 report=$3 prefix tests
@@ -62,7 +71,7 @@ test_python() {
       ;;
     mcp) tests=integration_tests/mcp ;;
     operations)
-      tests=integration_tests/operations && PATH=$(environment operations)/bin:$PATH
+      tests=integration_tests/operations && use_prometheus || return
       export PYTHONPATH=$ROOT/$tests
       ;;
     plugin) tests=integration_tests/plugin && PATH=$(environment test)/bin:$PATH ;;

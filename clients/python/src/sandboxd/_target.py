@@ -9,7 +9,7 @@ from collections.abc import Callable
 import grpc
 from google.protobuf.message import Message
 
-from sandboxd import _address, _credentials, _private_daemon, errors
+from sandboxd import _address, _credentials, _private_daemon, _tracing, errors
 from sandboxd._credentials import LocalPath
 
 _CHANNEL_OPTIONS: tuple[tuple[str, int | str], ...] = (
@@ -49,7 +49,13 @@ class Target:
             raise errors.InvalidArgumentError("TLS files need an address of the form HOST:PORT")
         self._has_own_token = bool(token or token_file)
         token = _credentials.read_token(token, token_file)
-        self.metadata = (("authorization", f"Bearer {token}"),) if token else None
+        self._authorization = f"Bearer {token}" if token else None
+
+    @property
+    def metadata(self) -> tuple[tuple[str, str], ...] | None:
+        """For a call that is made now."""
+        headers = (("authorization", self._authorization), ("traceparent", _tracing.traceparent()))
+        return tuple((name, value) for name, value in headers if value) or None
 
     @property
     def options(self) -> list[tuple[str, int | str]]:
@@ -70,7 +76,7 @@ class Target:
                     "daemon in SANDBOXD_ADDRESS"
                 )
             else:
-                self.address, self.metadata = _private_daemon.shared_address(), None
+                self.address, self._authorization = _private_daemon.shared_address(), None
         if _address.is_local(self.address) and not _address.is_listening(self.address):
             raise errors.DaemonUnreachableError(
                 f"no daemon listens at {self.address}; start one with `sandboxd`, or name another "

@@ -28,6 +28,7 @@ def ways_in(client, box, process):
     yield from (client.agents.list, lambda: client.agents.runs("a"))
     yield lambda: client.agents.start("a", "b", sandbox="c")
     yield from (client.agents.attach("a", "b").wait, client.agents.attach("a", "b").cancel)
+    yield client.tenants.usage
     yield lambda: client.secrets.put(v1.Secret(), "value")
     for arguments, methods in (
         (["a", "b"], [files.write, files.write_tree, files.move, client.agents.plan]),

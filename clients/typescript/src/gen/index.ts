@@ -15,4 +15,5 @@ export * from "./sandboxd/v1/policy_pb.js";
 export * from "./sandboxd/v1/port_pb.js";
 export * from "./sandboxd/v1/sandbox_pb.js";
 export * from "./sandboxd/v1/snapshot_pb.js";
+export * from "./sandboxd/v1/usage_pb.js";
 export * from "./sandboxd/v1/volume_pb.js";

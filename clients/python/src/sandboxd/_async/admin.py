@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterable
+from datetime import date
 from typing import Literal
 
 from sandboxd import _arguments, errors, v1
@@ -36,6 +37,25 @@ class AsyncTenants:
         """Deletes it with all that it holds."""
         request = v1.DeleteTenantRequest(name=name)
         return (await self._connection.call(request, v1.DeleteTenantResponse)).existed
+
+    def usage(
+        self,
+        *,
+        tenant: str = "",
+        all_tenants: bool = False,
+        first_day: date | str = "",
+        last_day: date | str = "",
+        by_day: bool = False,
+    ) -> AsyncIterator[v1.UsageRow]:
+        """What was used of each backend. Days are in UTC, and both count."""
+        request = v1.ReportUsageRequest(
+            tenant=tenant,
+            all_tenants=all_tenants,
+            first_day=str(first_day),
+            last_day=str(last_day),
+            by_day=by_day,
+        )
+        return self._connection.pages(request, v1.ReportUsageResponse, lambda page: page.rows)
 
 
 class AsyncTokens:

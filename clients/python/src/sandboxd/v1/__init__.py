@@ -528,6 +528,7 @@ from sandboxd.v1.snapshot_pb2 import (
     ListSnapshotsResponse,
     Snapshot,
 )
+from sandboxd.v1.usage_pb2 import ReportUsageRequest, ReportUsageResponse, UsageRow
 from sandboxd.v1.volume_pb2 import (
     CreateVolumeRequest,
     CreateVolumeResponse,
@@ -972,6 +973,8 @@ __all__ = [
     "RemoveResponse",
     "RenewSandboxRequest",
     "RenewSandboxResponse",
+    "ReportUsageRequest",
+    "ReportUsageResponse",
     "ResetRequest",
     "ResetResponse",
     "ResizeRequest",
@@ -1019,6 +1022,7 @@ __all__ = [
     "UploadedFile",
     "UploadedTree",
     "Usage",
+    "UsageRow",
     "Verification",
     "VerificationStep",
     "VerifyAuditRequest",
