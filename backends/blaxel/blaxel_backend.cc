@@ -8,6 +8,7 @@
 #include "backends/blaxel/machine.h"
 #include "backends/hosted/api.h"
 #include "backends/hosted/hosted_backend.h"
+#include "backends/hosted/polling.h"
 #include "base/status_macros.h"
 #include "daemon/core/error.h"
 
@@ -16,6 +17,10 @@ namespace {
 
 constexpr uint64_t kMebibyte = uint64_t{1} << 20U;
 constexpr uint64_t kDefaultMebibytes = 4096;
+
+uint64_t MebibytesIn(uint64_t bytes) { return ((bytes - 1) / kMebibyte) + 1; }
+
+std::string VolumeTarget(const std::string& name) { return "/volumes/" + http::Escape(name); }
 
 // The firewall leaves only Blaxel's proxy, and that allows one name, which cannot exist. An empty
 // list would allow every name.
@@ -34,8 +39,11 @@ absl::StatusOr<std::string> NativeName(const hosted::Order& order, const std::st
 
 class BlaxelProvider final : public hosted::Provider {
  public:
-  BlaxelProvider(hosted::Api api, std::string image, std::string region)
-      : api_(std::move(api)), image_(std::move(image)), region_(std::move(region)) {}
+  BlaxelProvider(hosted::Api api, std::string image, std::string region, uint64_t volume_bytes)
+      : api_(std::move(api)),
+        image_(std::move(image)),
+        region_(std::move(region)),
+        volume_bytes_(volume_bytes) {}
 
   Task<absl::StatusOr<std::unique_ptr<hosted::Machine>>> Create(hosted::Order order) override {
     CO_ASSIGN_OR_RETURN(const hosted::Json wanted, Define(order));
@@ -67,8 +75,36 @@ class BlaxelProvider final : public hosted::Provider {
     co_return page;
   }
 
+  // Blaxel goes on after its reply, and a volume is taken until it is done.
   Task<absl::Status> Delete(std::string native_id) override {
-    co_return (co_await api_.Delete(SandboxTarget(native_id))).status();
+    CO_ASSIGN_OR_RETURN(const hosted::Json sandbox, co_await api_.Delete(SandboxTarget(native_id)));
+    const std::string holder = "sandbox:" + native_id;
+    for (const hosted::Json& volume : hosted::ListAt(sandbox, "/spec/volumes")) {
+      const std::string target = VolumeTarget(hosted::TextAt(volume, "/name"));
+      (co_await hosted::AwaitSettled(api_, target, holder, "/state/attachedTo")).IgnoreError();
+    }
+    co_return absl::OkStatus();
+  }
+
+  // A repeat finds its name taken.
+  Task<absl::StatusOr<std::string>> MakeVolume(std::string name) override {
+    hosted::Json wanted;
+    wanted["metadata"]["name"] = name;
+    wanted["spec"]["size"] = MebibytesIn(volume_bytes_);
+    if (!region_.empty()) wanted["spec"]["region"] = region_;
+    const absl::Status asked =
+        (co_await api_.Post("/volumes", wanted, hosted::Repeat::kSafe)).status();
+    if (hosted::RefusalOf(asked) != hosted::kConflict) CO_RETURN_IF_ERROR(asked);
+    CO_ASSIGN_OR_RETURN(const hosted::Json made,
+                        co_await hosted::AwaitSettled(api_, VolumeTarget(name), "DEPLOYING"));
+    const std::string status = hosted::TextAt(made, "/status");
+    if (status == "DEPLOYED") co_return name;
+    co_return Error(Reason::kBackendFailed, "the volume at Blaxel is not DEPLOYED but ",
+                    api_.config().Scrub(status));
+  }
+
+  Task<absl::Status> DeleteVolume(hosted::Asset volume) override {
+    co_return (co_await api_.Delete(VolumeTarget(volume.name))).status();
   }
 
  private:
@@ -81,10 +117,10 @@ class BlaxelProvider final : public hosted::Provider {
     ASSIGN_OR_RETURN(const std::string region, NativeName(order, "region", region_));
     const uint64_t bytes = order.resources.memory_bytes;
     hosted::Json sandbox;
-    sandbox["metadata"] = {{"name", order.name}, {"labels", {{"sandboxd-owner", order.owner}}}};
+    sandbox["metadata"] = {{"name", order.name}, {"labels", {{kOwnerLabel, order.owner}}}};
     hosted::Json& spec = sandbox["spec"];
     spec["runtime"] = {{"image", image},
-                       {"memory", bytes == 0 ? kDefaultMebibytes : ((bytes - 1) / kMebibyte) + 1},
+                       {"memory", bytes == 0 ? kDefaultMebibytes : MebibytesIn(bytes)},
                        {"ttl", TtlText(order.lifetime)}};
     spec["runtime"]["ports"].push_back({{"target", kLinkPort}, {"protocol", "HTTP"}});
     if (!region.empty()) spec["region"] = region;
@@ -95,12 +131,17 @@ class BlaxelProvider final : public hosted::Provider {
         return Error(Reason::kInvalidArgument, "native.volumes must be a list");
       }
     }
+    for (const hosted::VolumeMount& mount : order.mounts) {
+      spec["volumes"].push_back(
+          {{"name", mount.volume.name}, {"mountPath", mount.path}, {"readOnly", mount.read_only}});
+    }
     return sandbox;
   }
 
   const hosted::Api api_;
   const std::string image_;
   const std::string region_;
+  const uint64_t volume_bytes_;
 };
 
 absl::StatusOr<std::unique_ptr<hosted::Provider>> Configure(Settings& table,
@@ -111,12 +152,15 @@ absl::StatusOr<std::unique_ptr<hosted::Provider>> Configure(Settings& table,
                    hosted::Config::OptionalText(table, "region", {"BL_REGION"}));
   ASSIGN_OR_RETURN(std::string image, table.GetString("image", "blaxel/base-image:latest"));
   ASSIGN_OR_RETURN(const bool isolates, table.GetBool("network_isolation", true));
+  ASSIGN_OR_RETURN(const uint64_t volume_bytes, table.GetSize("volume_size", 1024 * kMebibyte));
+  if (volume_bytes == 0) return table.Invalid("volume_size", "must not be 0");
   if (isolates) config.traits.capabilities.insert(Capability::kNetworkIsolation);
   hosted::Api api(config);
   api.AddKey("X-Blaxel-Authorization", hosted::Prefixed("Bearer ", key));
   api.AddHeader("X-Blaxel-Workspace", std::move(account));
   api.AddHeader("Blaxel-Version", "2026-09-22");
-  return std::make_unique<BlaxelProvider>(std::move(api), std::move(image), std::move(region));
+  return std::make_unique<BlaxelProvider>(std::move(api), std::move(image), std::move(region),
+                                          volume_bytes);
 }
 
 }  // namespace
@@ -132,10 +176,13 @@ BackendFactory BlaxelBackendFactory() {
        .url_variables = {"BL_API_URL"},
        .domains = {"blaxel.ai", "bl.run"},
        .tier = IsolationTier::kMicroVm,
-       .capabilities = {Capability::kMultipleUsers, Capability::kMemoryLimit},
+       .capabilities = {Capability::kMultipleUsers, Capability::kMemoryLimit, Capability::kPause,
+                        Capability::kVolumes},
        .native_options = {"image", "region", "volumes"},
        .max_lifetime = std::chrono::hours(24),
-       .bulk_transfer = true},
+       .bulk_transfer = true,
+       .expires_while_paused = true,
+       .volume_sharing = hosted::Sharing::kNone},
       blaxel::Configure);
 }
 

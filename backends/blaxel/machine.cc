@@ -1,7 +1,6 @@
 #include "backends/blaxel/machine.h"
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -12,6 +11,7 @@
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "backends/hosted/pipes.h"
+#include "backends/hosted/polling.h"
 #include "base/async/event_loop.h"
 #include "base/status_macros.h"
 #include "daemon/core/error.h"
@@ -29,20 +29,36 @@ constexpr std::chrono::seconds kShortestTtl{300};
 // The SDK sends no more in one request.
 constexpr size_t kMaxPartBytes = size_t{5} << 20U;
 
+// Unless this process runs, a sandbox goes to standby 15 s after its last connection.
+constexpr const char* kWaker = "sandboxd-awake";
+
 constexpr std::string_view kForgetProxy =
     "unset HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy; ";
 
-constexpr auto kStartingStatuses =
-    std::to_array<std::string_view>({"DEPLOYING", "BUILDING", "BUILT", "UPLOADING"});
-constexpr auto kEndedStatuses =
-    std::to_array<std::string_view>({"FAILED", "TERMINATED", "DELETING", "DEACTIVATING",
-                                     "DEACTIVATED", "ARCHIVING", "ARCHIVED", "UNARCHIVING"});
+constexpr std::string_view kStartingStatuses = "DEPLOYING BUILDING BUILT UPLOADING";
+constexpr std::string_view kEndedStatuses =
+    "FAILED TERMINATED DELETING DEACTIVATING DEACTIVATED ARCHIVING ARCHIVED UNARCHIVING";
 
 bool IsBlocked(const Json& sandbox) {
   const Json& network = hosted::At(sandbox, "/spec/network");
   const Json::array_t& rulesets = hosted::ListAt(network, "/firewall/rulesets");
   return std::ranges::count(rulesets, Json("proxy")) > 0 &&
          !hosted::ListAt(network, "/proxy/allowedDomains").empty();
+}
+
+// Blaxel's variables would send commands to its proxy, which allows nothing. And the top of one of
+// the daemon's volumes is root's at first.
+std::string PreambleFor(const Json& sandbox) {
+  std::string preamble(IsBlocked(sandbox) ? kForgetProxy : "");
+  const std::string owner = TextAt(sandbox, absl::StrCat("/metadata/labels/", kOwnerLabel));
+  for (const Json& volume : hosted::ListAt(sandbox, "/spec/volumes")) {
+    if (!TextAt(volume, "/name").starts_with(owner + "-") || hosted::FlagAt(volume, "/readOnly")) {
+      continue;
+    }
+    const std::string path = hosted::ShellQuoted(TextAt(volume, "/mountPath"));
+    absl::StrAppend(&preamble, "chmod 777 ", path, "; ");
+  }
+  return preamble;
 }
 
 // The output of a command that has ended.
@@ -88,8 +104,8 @@ Task<absl::Status> PutFileInParts(const Api& data, std::string_view path, std::s
 
 // Blaxel refuses a name that a running process has, so a repeat starts no second one.
 Task<absl::Status> StartProcess(const Api& data, std::string name, std::string command) {
-  // Without `keepAlive`, the sandbox freezes 15 s after its last connection.
-  const Json process = {{"name", name}, {"command", command}, {"keepAlive", true}, {"timeout", 0}};
+  const Json process = {
+      {"name", name}, {"command", command}, {"keepAlive", name == kWaker}, {"timeout", 0}};
   const absl::Status status = (co_await data.Post("/process", process, Repeat::kSafe)).status();
   const bool is_repeat =
       hosted::RefusalOf(status) == 400 && absl::StrContains(status.message(), "already exists");
@@ -109,7 +125,8 @@ BlaxelMachine::BlaxelMachine(const Api& control, std::string name, const Json& m
       name_(std::move(name)),
       started_(TextAt(made, "/status") == "DEPLOYED"),
       url_(TextAt(made, "/metadata/url")),
-      is_blocked_(IsBlocked(made)) {}
+      is_blocked_(IsBlocked(made)),
+      preamble_(PreambleFor(made)) {}
 
 Task<absl::StatusOr<hosted::Inspection>> BlaxelMachine::Inspect() {
   hosted::Inspection found;
@@ -120,8 +137,8 @@ Task<absl::StatusOr<hosted::Inspection>> BlaxelMachine::Inspect() {
   }
   CO_RETURN_IF_ERROR(sandbox);
   const std::string status = TextAt(*sandbox, "/status");
-  if (std::ranges::count(kStartingStatuses, status) > 0) found.state = hosted::State::kStarting;
-  if (std::ranges::count(kEndedStatuses, status) > 0) {
+  if (hosted::IsAmong(status, kStartingStatuses)) found.state = hosted::State::kStarting;
+  if (hosted::IsAmong(status, kEndedStatuses)) {
     found.state = hosted::State::kGone;
     found.detail = status;
   }
@@ -153,14 +170,9 @@ Task<absl::StatusOr<std::string>> BlaxelMachine::Download(std::string path) {
 
 Task<absl::StatusOr<std::unique_ptr<hosted::Pipe>>> BlaxelMachine::Run(std::string script) {
   CO_ASSIGN_OR_RETURN(const Api data, co_await DataPlane());
-  if (!is_kept_awake_) {
-    // Lets commands run on while the daemon is down.
-    CO_RETURN_IF_ERROR(co_await StartProcess(data, "sandboxd-awake", "exec sleep 2147483647"));
-    is_kept_awake_ = true;
-  }
+  CO_RETURN_IF_ERROR(co_await KeepAwake());
   const std::string name = RandomId("sandboxd-link-");
-  // Blaxel's variables would send commands to its proxy, which allows nothing.
-  if (is_blocked_) script.insert(0, kForgetProxy);
+  script.insert(0, preamble_);
   absl::StrAppend(&script, " --websocket ", kLinkPort, " ", name);
   CO_RETURN_IF_ERROR(co_await StartProcess(data, name, hosted::ShellCommand(script)));
   const auto deadline = std::chrono::steady_clock::now() + data.config().timeout;
@@ -196,10 +208,34 @@ Task<absl::Status> BlaxelMachine::SetExpiry(std::chrono::seconds remaining) {
   co_return (co_await control_.Call(std::move(update), Repeat::kSafe)).status();
 }
 
+// Blaxel has no call for it. Standby keeps memory, and any request to the sandbox ends it.
+Task<absl::Status> BlaxelMachine::Pause() {
+  CO_ASSIGN_OR_RETURN(const Api data, co_await DataPlane());
+  is_kept_awake_ = false;
+  const std::string waker = absl::StrCat("/process/", kWaker);
+  const absl::Status killed = (co_await data.Delete(waker + "/kill")).status();
+  if (hosted::RefusalOf(killed) == hosted::kNotFound) co_return absl::OkStatus();
+  CO_RETURN_IF_ERROR(killed);
+  // Until then, its name is taken.
+  co_return (co_await hosted::AwaitSettled(data, waker, "running")).status();
+}
+
+Task<absl::Status> BlaxelMachine::Resume(std::chrono::seconds /*lifetime*/) { return KeepAwake(); }
+
+// Lets commands run on while the daemon is down.
+Task<absl::Status> BlaxelMachine::KeepAwake() {
+  if (is_kept_awake_) co_return absl::OkStatus();
+  CO_ASSIGN_OR_RETURN(const Api data, co_await DataPlane());
+  CO_RETURN_IF_ERROR(co_await StartProcess(data, kWaker, "exec sleep 2147483647"));
+  is_kept_awake_ = true;
+  co_return absl::OkStatus();
+}
+
 Task<absl::StatusOr<Json>> BlaxelMachine::Describe() {
   CO_ASSIGN_OR_RETURN(Json sandbox, co_await control_.Get(SandboxTarget(name_)));
   if (url_.empty()) url_ = TextAt(sandbox, "/metadata/url");
   is_blocked_ = IsBlocked(sandbox);
+  preamble_ = PreambleFor(sandbox);
   co_return sandbox;
 }
 

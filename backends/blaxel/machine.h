@@ -15,6 +15,8 @@ namespace sandboxd::blaxel {
 // dialled through this port. Only root can listen on it.
 inline constexpr int kLinkPort = 947;
 
+inline constexpr const char* kOwnerLabel = "sandboxd-owner";
+
 // As `runtime.ttl` takes it, which has a minimum.
 std::string TtlText(std::chrono::seconds age);
 
@@ -32,16 +34,20 @@ class BlaxelMachine final : public hosted::Machine {
   Task<absl::StatusOr<std::string>> Download(std::string path) override;
   Task<absl::StatusOr<std::unique_ptr<hosted::Pipe>>> Run(std::string script) override;
   Task<absl::Status> SetExpiry(std::chrono::seconds remaining) override;
+  Task<absl::Status> Pause() override;
+  Task<absl::Status> Resume(std::chrono::seconds lifetime) override;
 
  private:
   Task<absl::StatusOr<hosted::Json>> Describe();
   Task<absl::StatusOr<hosted::Api>> DataPlane();
+  Task<absl::Status> KeepAwake();
 
   const hosted::Api& control_;
   const std::string name_;
   const bool started_;
   std::string url_;
   bool is_blocked_;
+  std::string preamble_;  // Of each script.
   absl::StatusOr<hosted::Api> data_;
   bool is_kept_awake_ = false;
 };

@@ -11,6 +11,7 @@
 #include "backends/daytona/machine.h"
 #include "backends/hosted/api.h"
 #include "backends/hosted/hosted_backend.h"
+#include "backends/hosted/polling.h"
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "daemon/core/error.h"
@@ -24,6 +25,8 @@ using hosted::RefusalOf;
 using hosted::Repeat;
 using hosted::TextAt;
 
+constexpr const char* kCloudUrl = "https://api.daytona.com";
+constexpr const char* kUrlVariable = "DAYTONA_V2_API_URL";
 constexpr int kNoSearch = 501;
 constexpr const char* kOwnerLabel = "sandboxd";
 // Daytona deletes an imported image that has been idle this long. It is used for half of that.
@@ -172,8 +175,9 @@ class DaytonaProvider : public hosted::Provider {
     CO_ASSIGN_OR_RETURN(const Json begun, co_await api_.Post("/images", body, Repeat::kSafe));
     std::string id = TextAt(begun, "/id");
     if (id.empty()) co_return hosted::BadReply(api_.config(), "its image has no id");
-    CO_ASSIGN_OR_RETURN(const Json image, co_await AwaitSettled(api_, "/images/" + http::Escape(id),
-                                                                "pending building"));
+    CO_ASSIGN_OR_RETURN(
+        const Json image,
+        co_await hosted::AwaitSettled(api_, "/images/" + http::Escape(id), "pending building"));
     if (TextAt(image, "/status") != "ready") {
       co_return Error(Reason::kPullFailed, "Daytona could not import ", Quoted(reference), ": ",
                       api_.config().Scrub(TextAt(image, "/error")));
@@ -187,11 +191,25 @@ class DaytonaProvider : public hosted::Provider {
   std::map<std::string, Imported> imports_;
 };
 
+// A key for somebody's own install must not go to Daytona's cloud.
+absl::Status NoteOwnInstall(Settings& table, hosted::Config& config) {
+  if (config.traits.url != kCloudUrl) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::string url,
+                   hosted::Config::OptionalText(table, "url", {kUrlVariable, "DAYTONA_API_URL"}));
+  if (url.empty() || config.CheckTrusted(url).ok()) return absl::OkStatus();
+  config.missing.push_back(
+      {"url", CheckStatus::kFailed,
+       "DAYTONA_API_URL names an install with the v0 API, which this backend does not speak",
+       "unset it, or set `url` to that of a v2 API"});
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::unique_ptr<hosted::Provider>> Configure(Settings& table,
                                                             hosted::Config& config) {
   ASSIGN_OR_RETURN(const Secret key, config.RequireKey(table, "api_key", {"DAYTONA_API_KEY"}));
   ASSIGN_OR_RETURN(const std::string image, table.GetString("image", ""));
   ASSIGN_OR_RETURN(const std::string region, table.GetString("region", ""));
+  RETURN_IF_ERROR(NoteOwnInstall(table, config));
   Json defaults = Json::object();
   if (!image.empty()) defaults["image"] = image;
   if (!region.empty()) defaults["region_id"] = region;
@@ -209,8 +227,8 @@ BackendFactory DaytonaBackendFactory() {
   hosted::Traits traits;
   traits.kind = "daytona";
   traits.title = "Daytona";
-  traits.url = "https://api.daytona.com";
-  traits.url_variables = {"DAYTONA_V2_API_URL"};
+  traits.url = daytona::kCloudUrl;
+  traits.url_variables = {daytona::kUrlVariable};
   traits.domains = {"daytona.com", "daytona.io"};
   traits.tier = IsolationTier::kContainer;  // Not every kind of its sandboxes is a machine.
   traits.capabilities = {Capability::kNetworkIsolation,
@@ -225,6 +243,7 @@ BackendFactory DaytonaBackendFactory() {
                            "gpu_type",  "image", "region_id", "spot"};
   traits.has_firewall = true;
   traits.bulk_transfer = true;
+  traits.expires_while_paused = true;
   return hosted::HostedBackendFactory(std::move(traits), daytona::Configure);
 }
 

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 #include <optional>
+#include <string_view>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "backends/hosted/pipes.h"
-#include "base/async/event_loop.h"
+#include "backends/hosted/polling.h"
 #include "base/status_macros.h"
 #include "daemon/core/error.h"
 
@@ -18,6 +18,8 @@ namespace sandboxd::daytona {
 namespace {
 
 using hosted::Api;
+using hosted::AwaitSettled;
+using hosted::IsAmong;
 using hosted::Json;
 using hosted::RefusalOf;
 using hosted::Repeat;
@@ -27,10 +29,6 @@ using hosted::TextAt;
 constexpr int kTokenRefused = 401;
 constexpr int kStaleTag = 412;
 constexpr std::string_view kBooting = "queued pending assigned booting";
-
-bool IsAmong(std::string_view word, std::string_view words) {
-  return absl::StrContains(absl::StrCat(" ", words, " "), absl::StrCat(" ", word, " "));
-}
 
 // Such as "failed: no space left".
 std::string StatusIn(const Api& api, const Json& reply) {
@@ -217,19 +215,6 @@ Json DeleteAfter(std::chrono::seconds remaining) {
   return {{"timeout_seconds", std::max<int64_t>(remaining.count(), 1)},
           {"on_timeout", "delete"},
           {"idle_expiry_seconds", -1}};
-}
-
-Task<absl::StatusOr<Json>> AwaitSettled(const Api& api, std::string target,
-                                        std::string_view passing) {
-  const auto deadline = std::chrono::steady_clock::now() + api.config().create_timeout;
-  for (int round = 1;; ++round) {
-    CO_ASSIGN_OR_RETURN(Json reply, co_await api.Get(target));
-    if (!IsAmong(TextAt(reply, "/status"), passing) ||
-        std::chrono::steady_clock::now() > deadline) {
-      co_return reply;
-    }
-    co_await Sleep(hosted::Backoff(std::min(round, hosted::kAttempts)));
-  }
 }
 
 Task<absl::StatusOr<std::string>> MakeNamed(const Api& api, std::string maker, const Json& body,

@@ -4,7 +4,6 @@
 #include <chrono>
 #include <memory>
 #include <string>
-#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "backends/hosted/api.h"
@@ -18,11 +17,6 @@ std::unique_ptr<hosted::Machine> MachineOf(const hosted::Api& api, std::string i
 
 // The lifecycle policy that deletes a sandbox after `remaining`, and never for being idle.
 hosted::Json DeleteAfter(std::chrono::seconds remaining);
-
-// Reads `target` for as long as its status is among the words of `passing`, but no longer than the
-// config's create_timeout, and returns the last reply.
-Task<absl::StatusOr<hosted::Json>> AwaitSettled(const hosted::Api& api, std::string target,
-                                                std::string_view passing);
 
 // Posts `body` to `maker`, and returns the id of what then comes to be at `target`, once it is
 // ready. Its name is in both, so a repeat makes no second one.

@@ -1,5 +1,6 @@
 #include "backends/hosted/assets.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -8,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "backends/hosted/errors.h"
 #include "base/status_macros.h"
+#include "base/text.h"
 #include "daemon/core/error.h"
 #include "daemon/core/random_id.h"
 
@@ -59,6 +61,29 @@ absl::Status Assets::AddSources(const SandboxSpec& spec, Order& order) {
     order.mounts.push_back({std::move(volume), mount.path, mount.read_only});
   }
   return absl::OkStatus();
+}
+
+absl::Status Assets::CheckSharing(const SandboxSpec& spec) const {
+  const Sharing sharing = config_.traits.volume_sharing;
+  if (sharing == Sharing::kAll) return absl::OkStatus();
+  const bool readers_share = sharing == Sharing::kReaders;
+  for (const Mount& wanted : spec.mounts) {
+    const auto clashes = [&](const Mount& had) {
+      return had.contents.handle == wanted.contents.handle &&
+             !(readers_share && had.read_only && wanted.read_only);
+    };
+    for (const auto& [id, mounts] : mounts_) {
+      if (std::ranges::none_of(mounts, clashes)) continue;
+      return Error(Reason::kVolumeInUse, "the sandbox ", id, " has the volume for ",
+                   Quoted(wanted.path), ", and ", config_.traits.title,
+                   readers_share ? " shares one only among readers" : " cannot share one");
+    }
+  }
+  return absl::OkStatus();
+}
+
+void Assets::Note(const std::string& id, const SandboxSpec& spec) {
+  if (!spec.mounts.empty()) mounts_[id] = spec.mounts;
 }
 
 absl::StatusOr<HeldContents> Assets::Open(std::string_view handle) {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "backends/hosted/config.h"
 #include "backends/hosted/ledger.h"
@@ -28,6 +29,11 @@ class Assets : public Storage {
   // Puts the sandbox's image or snapshot, and its volumes, in `order`.
   static absl::Status AddSources(const SandboxSpec& spec, Order& order);
 
+  // Refuses a volume that the provider cannot share with the sandboxes that were noted.
+  absl::Status CheckSharing(const SandboxSpec& spec) const;
+  void Note(const std::string& id, const SandboxSpec& spec);
+  void Forget(const std::string& id) { mounts_.erase(id); }
+
   absl::StatusOr<HeldContents> Open(std::string_view handle) override;
   Task<absl::StatusOr<NewImage>> PullImage(ImageOrder order, RegistryAccess access) override;
   Task<absl::StatusOr<NewImage>> ImportImage(ImageOrder order,
@@ -46,6 +52,7 @@ class Assets : public Storage {
   const Snapshotter snapshotter_;
   Ledger ledger_;  // The native id of each, by name.
   std::map<std::string, std::weak_ptr<const Contents>> held_;
+  std::map<std::string, std::vector<Mount>> mounts_;  // By sandbox.
 };
 
 }  // namespace sandboxd::hosted

@@ -43,7 +43,7 @@ Task<> ExpiryKeeper::Keep() {
   std::chrono::seconds retry{1};
   while (true) {
     while (!backstop_) co_await moved_.Wait();
-    co_await site_.AwaitThaw();
+    if (!site_.config.traits.expires_while_paused) co_await site_.AwaitThaw();
     const Clock::time_point now = Clock::now();
     const std::chrono::seconds lifetime = LifetimeFor(site_.config, *backstop_ - now);
     if (expiry_ && *expiry_ >= std::min(*backstop_, now + step) &&

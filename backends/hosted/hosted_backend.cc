@@ -16,7 +16,9 @@
 #include "backends/hosted/hosted_sandbox.h"
 #include "backends/hosted/inventory.h"
 #include "backends/hosted/launch.h"
+#include "backends/hosted/ledger.h"
 #include "backends/hosted/offer.h"
+#include "backends/hosted/succession.h"
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -44,6 +46,7 @@ class HostedBackend : public Backend {
   HostedBackend(const BackendContext& context, Config config, std::shared_ptr<Provider> provider)
       : config_(std::move(config)),
         provider_(std::move(provider)),
+        successions_(context.state_directory / "successions", worker_),
         inventory_(context, config_, *provider_, worker_),
         assets_(context, config_, *provider_, inventory_.owner(), worker_,
                 [this](std::string id, std::string name) {
@@ -69,9 +72,13 @@ class HostedBackend : public Backend {
     inventory_.Note(id, placement.native_id);
     const auto site = std::make_shared<Site>(config_, id, provider_->Attach(placement.native_id));
     CO_ASSIGN_OR_RETURN(site->deadline, TakeDeadline(placement));
+    assets_.Note(id, spec);
+    Succession succession(site, spec, successions_);
+    if (MayStop()) CO_RETURN_IF_ERROR(co_await succession.Recall());
     CO_ASSIGN_OR_RETURN(auto guest,
                         RejoinGuest(MakeHostedBox(site, nullptr), std::move(placement)));
-    const auto hosted = std::make_shared<HostedGuest>(site, std::move(guest), std::nullopt);
+    const auto hosted =
+        std::make_shared<HostedGuest>(site, std::move(guest), std::move(succession), std::nullopt);
     // The last daemon may have died between storing that mode and telling the firewall.
     if (config_.traits.has_firewall && spec.network.mode == NetworkMode::kNone) {
       hosted->network().Want(std::nullopt);
@@ -81,9 +88,13 @@ class HostedBackend : public Backend {
   }
 
   Task<absl::Status> Destroy(std::string id) override {
-    guests_.erase(id);
     CO_RETURN_IF_ERROR(CheckConfigured());
-    co_return co_await inventory_.Destroy(std::move(id));
+    CO_RETURN_IF_ERROR(co_await inventory_.Destroy(id));
+    if (const auto guest = GuestOf(id); guest.ok()) (*guest)->NoteGone();
+    guests_.erase(id);
+    assets_.Forget(id);
+    if (MayStop()) CO_RETURN_IF_ERROR(co_await successions_.Erase(id));
+    co_return absl::OkStatus();
   }
 
   Task<absl::Status> SetPaused(std::string id, bool paused) override {
@@ -106,6 +117,8 @@ class HostedBackend : public Backend {
  private:
   bool Has(Capability capability) const { return config_.traits.capabilities.contains(capability); }
 
+  bool MayStop() const { return config_.traits.pause_stops || config_.traits.snapshot_stops; }
+
   absl::Status CheckConfigured() const {
     if (config_.missing.empty()) return absl::OkStatus();
     return Error(Reason::kBackendUnavailable, config_.missing.front().detail);
@@ -126,6 +139,8 @@ class HostedBackend : public Backend {
     order.resources = spec.resources;
     CO_ASSIGN_OR_RETURN(order.native, NativeOptionsOf(spec, traits));
     CO_RETURN_IF_ERROR(Assets::AddSources(spec, order));
+    CO_RETURN_IF_ERROR(assets_.CheckSharing(spec));
+    assets_.Note(id, spec);
     HostedGuest::Told told;
     told.expiry = HostedGuest::Clock::now() + order.lifetime;
     const auto deadline = std::chrono::system_clock::now() + order.lifetime;
@@ -139,16 +154,14 @@ class HostedBackend : public Backend {
     if (traits.expiry == Expiry::kFixed) site->deadline = deadline;
     CO_ASSIGN_OR_RETURN(Linked linked, co_await Launch(site));
 
-    GuestConfig setup = NewGuestConfig(spec, backstop + HostedGuest::kBackstopSlack);
+    GuestConfig setup =
+        GuestConfigFor(spec, traits, linked, backstop + HostedGuest::kBackstopSlack);
     told.backstop = HostedGuest::Clock::now() + setup.backstop;
-    setup.workspace = traits.workspace;
-    setup.trust_directory = absl::StrCat(kGuestFolder, "/trust");
-    if (linked.is_root) setup.default_user = traits.user;
-    setup.multiple_users = linked.is_root && Has(Capability::kMultipleUsers);
     auto box = MakeHostedBox(site, std::move(linked.channel));
     CO_ASSIGN_OR_RETURN(auto guest, co_await ConfigureGuest(std::move(box), std::move(setup),
                                                             site->machine->native_id()));
-    const auto hosted = std::make_shared<HostedGuest>(site, std::move(guest), told);
+    const auto hosted = std::make_shared<HostedGuest>(site, std::move(guest),
+                                                      Succession(site, spec, successions_), told);
     guests_[id] = hosted;
     co_return MakeHostedSandbox(hosted);
   }
@@ -167,6 +180,7 @@ class HostedBackend : public Backend {
   const Config config_;
   const std::shared_ptr<Provider> provider_;
   WorkerPool worker_{1};
+  Ledger successions_;
   Inventory inventory_;
   Assets assets_;
   std::map<std::string, std::weak_ptr<HostedGuest>> guests_;

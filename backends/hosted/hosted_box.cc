@@ -40,14 +40,15 @@ class HostedBox : public Box {
       co_return Error(Reason::kSandboxEnded, "it is gone");
     }
     // The last daemon died halfway into a pause, or somebody else has paused it.
-    if (found.ok() && found->state == State::kPaused && !site_->may_be_paused) {
+    if (found.ok() && found->state == State::kPaused && !site_->may_be_paused && !site_->frozen) {
       (co_await site_->machine->Resume(ResumedLifetime(site_->config))).IgnoreError();
     }
     co_return failure;
   }
 
   Task<Ending> ExplainEnd(Ending guess) override {
-    if (site_->deadline && std::chrono::system_clock::now() >= *site_->deadline) co_return Lapse();
+    const auto limit = site_->life_limit();
+    if (limit && std::chrono::system_clock::now() >= *limit) co_return Lapse();
     if (!why_gone_) co_return guess;
     co_return Ending{EndReason::kLost,
                      absl::StrCat(site_->config.traits.title,
@@ -76,7 +77,7 @@ class HostedBox : public Box {
   Ending Lapse() const {
     return {EndReason::kLeaseExpired,
             absl::StrCat("its lease ended at the backend's `max_lifetime`, since ",
-                         site_->config.traits.title, " cannot extend a sandbox's life")};
+                         site_->config.traits.title, " cannot extend its life further")};
   }
 
   const std::shared_ptr<Site> site_;

@@ -7,21 +7,21 @@
 #include "backends/guest/client/remote_call.h"
 #include "backends/hosted/api.h"
 #include "daemon/core/error.h"
+#include "daemon/telemetry/log.h"
 
 namespace sandboxd::hosted {
 namespace {
 
-// The guest's clock may run on, so it would wake past its backstop, and exit.
-constexpr std::chrono::years kBackstopWhilePaused{10};
 constexpr std::chrono::minutes kLeastBackstopAfterPause{1};
 
 }  // namespace
 
 HostedGuest::HostedGuest(std::shared_ptr<Site> site, std::unique_ptr<Sandbox> guest,
-                         std::optional<Told> told)
+                         Succession succession, std::optional<Told> told)
     : site_(std::move(site)),
       guest_(std::move(guest)),
       link_(LinkOf(*guest_)),
+      succession_(std::move(succession)),
       network_(*site_, link_, guest_->network(), /*is_new=*/told.has_value()),
       expiry_(*site_, told ? std::optional(told->expiry) : std::nullopt),
       guests_backstop_(told ? std::optional(told->backstop) : std::nullopt),
@@ -43,8 +43,8 @@ Task<absl::Status> HostedGuest::SetPaused(bool paused) {
   }
   // The daemon's start waits for this. It stores a pause only once that is complete.
   site_->may_be_paused = paused;
-  SetFrozen(paused);
-  if (paused) confirming_.Spawn(ConfirmPause());
+  SetFrozen(succession_.is_due() || (paused && !site_->config.traits.pause_stops));
+  if (paused && site_->frozen) confirming_.Spawn(ConfirmPause());
   const Capabilities& capabilities = site_->config.traits.capabilities;
   if (!paused && (capabilities.contains(Capability::kPause) ||
                   capabilities.contains(Capability::kSnapshots))) {
@@ -61,12 +61,17 @@ Task<> HostedGuest::ConfirmPause() {
 }
 
 Task<absl::Status> HostedGuest::Pause() {
+  site_->may_be_paused = true;
+  releasing_.Cancel();
   if (!site_->frozen) {
-    site_->may_be_paused = true;
     guests_backstop_.reset();
     guest_->SetBackstop(kBackstopWhilePaused);
     // Its answer also says that it has the backstop.
     CO_RETURN_IF_ERROR(co_await Hold());
+    if (site_->config.traits.pause_stops) {
+      CO_ASSIGN_OR_RETURN(const bool may_stop, co_await succession_.Prepare(link_));
+      if (!may_stop) co_return absl::OkStatus();
+    }
     SetFrozen(true);
   }
   co_return co_await site_->machine->Pause();
@@ -75,12 +80,8 @@ Task<absl::Status> HostedGuest::Pause() {
 Task<absl::Status> HostedGuest::Resume() {
   if (!site_->may_be_paused) co_return absl::OkStatus();
   co_await confirming_.Join();
-  if (site_->frozen) {
-    CO_RETURN_IF_ERROR(co_await site_->machine->Resume(ResumedLifetime(site_->config)));
-  }
+  if (site_->frozen) CO_RETURN_IF_ERROR(co_await Thaw());
   site_->may_be_paused = false;
-  SetFrozen(false);
-  expiry_.Doubt();
   const Clock::duration left = backstop_ ? *backstop_ - Clock::now() : Clock::duration(0);
   guest_->SetBackstop(std::max<Clock::duration>(left, kLeastBackstopAfterPause));
   StartReleasing();
@@ -88,26 +89,62 @@ Task<absl::Status> HostedGuest::Resume() {
   co_return absl::OkStatus();
 }
 
-Task<absl::StatusOr<std::string>> HostedGuest::Snapshot(std::string name) {
-  if (site_->frozen) {
-    co_await confirming_.Join();
-    // Its commands stay stopped meanwhile.
-    absl::StatusOr<std::string> made = std::string();
-    const absl::Status woken =
-        co_await site_->machine->Resume(LifetimeFor(site_->config, site_->config.create_timeout));
-    if (woken.ok()) made = co_await site_->machine->Snapshot(std::move(name));
-    const absl::Status paused = co_await site_->machine->Pause();
-    CO_RETURN_IF_ERROR(woken);
-    CO_RETURN_IF_ERROR(paused);
-    co_return made;
+Task<absl::Status> HostedGuest::Thaw() {
+  absl::Status status = co_await site_->machine->Resume(ResumedLifetime(site_->config));
+  if (status.ok() && succession_.is_due()) {
+    status = co_await succession_.Start(link_);
+    guests_backstop_.reset();
+    network_.Doubt();
   }
-  const absl::Status held = co_await Hold();
+  if (status.ok()) {
+    SetFrozen(false);
+    expiry_.Doubt();
+  } else if (const auto found = co_await site_->machine->Inspect();
+             found.ok() && found->state == State::kGone) {
+    SetFrozen(false);  // The next dial ends it.
+  }
+  co_return status;
+}
+
+Task<absl::StatusOr<std::string>> HostedGuest::Snapshot(std::string name) {
+  co_await confirming_.Join();
+  releasing_.Cancel();
+  const absl::Status ready = co_await ReadyForSnapshot();
   absl::StatusOr<std::string> made = std::string();
-  if (held.ok()) made = co_await site_->machine->Snapshot(std::move(name));
-  StartReleasing();
-  CO_RETURN_IF_ERROR(held);
-  co_await WithTimeout(site_->config.timeout, releasing_.Join());
+  if (ready.ok()) made = co_await site_->machine->Snapshot(std::move(name));
+  absl::Status paused;
+  if (!site_->may_be_paused) {
+    StartReleasing();
+    if (ready.ok()) co_await WithTimeout(site_->config.timeout, releasing_.Join());
+  } else if (site_->frozen) {
+    paused = co_await site_->machine->Pause();
+  }
+  CO_RETURN_IF_ERROR(ready);
+  CO_RETURN_IF_ERROR(paused);
   co_return made;
+}
+
+Task<absl::Status> HostedGuest::ReadyForSnapshot() {
+  const Config& config = site_->config;
+  // Its commands stay stopped meanwhile.
+  if (site_->frozen) {
+    co_return co_await site_->machine->Resume(LifetimeFor(config, config.create_timeout));
+  }
+  CO_RETURN_IF_ERROR(co_await Hold());
+  if (!config.traits.snapshot_stops) co_return absl::OkStatus();
+  CO_ASSIGN_OR_RETURN(const bool may_stop, co_await succession_.Prepare(link_));
+  if (!may_stop) {
+    co_return Error(Reason::kCapabilityMissing, config.traits.title,
+                    " stops a sandbox to take a snapshot, which would end the processes that run "
+                    "in it; end its commands, background jobs and code contexts first");
+  }
+  SetFrozen(true);
+  co_return absl::OkStatus();
+}
+
+void HostedGuest::NoteGone() {
+  releasing_.Cancel();
+  SetFrozen(false);
 }
 
 void HostedGuest::SetFrozen(bool frozen) {
@@ -117,7 +154,6 @@ void HostedGuest::SetFrozen(bool frozen) {
 }
 
 Task<absl::Status> HostedGuest::Hold() {
-  releasing_.Cancel();
   HoldCall call;
   call.held = true;
   const auto held = co_await WithTimeout(site_->config.timeout, CallGuest(link_, call));
@@ -130,13 +166,25 @@ void HostedGuest::StartReleasing() {
 }
 
 Task<> HostedGuest::KeepReleasing() {
+  for (int attempt = 1; site_->frozen; ++attempt) {
+    const absl::Status thawed = co_await Thaw();
+    if (thawed.ok()) break;
+    Log(LogLevel::kWarning, "the sandbox could not be started again, which will be tried again",
+        {{"sandbox", site_->id}, {"error", thawed.message()}});
+    co_await Sleep(Backoff(attempt));
+  }
   // A policy that was narrowed during a pause comes first.
   co_await network_.AwaitSettled();
   const HoldCall call;
   for (int attempt = 1;; ++attempt) {
     const absl::Status released = co_await CallGuest(link_, call);
-    if (ReasonOf(released) != Reason::kSandboxUnreachable) co_return;
+    if (ReasonOf(released) != Reason::kSandboxUnreachable) break;
     co_await Sleep(Backoff(attempt));
+  }
+  for (int attempt = 1; succession_.is_due(); ++attempt) {
+    if (const absl::Status done = co_await succession_.Finish(); !done.ok()) {
+      co_await Sleep(Backoff(attempt));
+    }
   }
 }
 

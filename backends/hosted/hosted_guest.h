@@ -10,6 +10,7 @@
 #include "backends/hosted/expiry_keeper.h"
 #include "backends/hosted/hosted_network.h"
 #include "backends/hosted/site.h"
+#include "backends/hosted/succession.h"
 #include "base/async/task_group.h"
 #include "daemon/core/backend.h"
 
@@ -32,7 +33,8 @@ class HostedGuest {
   };
 
   // `told` is empty for an earlier daemon's.
-  HostedGuest(std::shared_ptr<Site> site, std::unique_ptr<Sandbox> guest, std::optional<Told> told);
+  HostedGuest(std::shared_ptr<Site> site, std::unique_ptr<Sandbox> guest, Succession succession,
+              std::optional<Told> told);
 
   Site& site() const { return *site_; }
   Sandbox& guest() const { return *guest_; }
@@ -46,18 +48,24 @@ class HostedGuest {
   // Returns the snapshot's native id.
   Task<absl::StatusOr<std::string>> Snapshot(std::string name);
 
+  // Lets the calls that wait for the end of a pause learn that it has been deleted.
+  void NoteGone();
+
  private:
   Task<> ConfirmPause();
   Task<absl::Status> Pause();
   Task<absl::Status> Resume();
+  Task<absl::Status> Thaw();
   void SetFrozen(bool frozen);
   Task<absl::Status> Hold();
+  Task<absl::Status> ReadyForSnapshot();
   void StartReleasing();
   Task<> KeepReleasing();
 
   const std::shared_ptr<Site> site_;
   const std::unique_ptr<Sandbox> guest_;
   GuestLink& link_;
+  Succession succession_;
   HostedNetwork network_;
   ExpiryKeeper expiry_;
   std::optional<Clock::time_point> backstop_;

@@ -46,6 +46,11 @@ void HostedNetwork::Want(std::optional<NetworkSetup> setup) {
   if (telling_.empty()) telling_.Spawn(KeepTelling());
 }
 
+void HostedNetwork::Doubt() {
+  is_sure_ = !site_.config.traits.has_firewall;
+  Want(setup_);
+}
+
 Task<absl::Status> HostedNetwork::AwaitAttempt() {
   if (site_.may_be_paused) co_return absl::OkStatus();
   for (const uint64_t wish = wishes_; attempted_ < wish;) co_await changed_.Wait();

@@ -31,6 +31,9 @@ class HostedNetwork : public Network {
   // Puts `setup` in force, or closes the network, and keeps trying until that is done.
   void Want(std::optional<NetworkSetup> setup);
 
+  // The firewall and the guest may have forgotten what they were told.
+  void Doubt();
+
   // Returns once what is wanted is in force.
   Task<> AwaitSettled() { return telling_.Join(); }
 

@@ -44,7 +44,7 @@ class HostedSandbox : public Sandbox {
   void SetBackstop(std::chrono::nanoseconds remaining) override { hosted_->SetBackstop(remaining); }
   Task<Ending> AwaitEnding() override { return guest_.AwaitEnding(); }
   std::optional<std::chrono::system_clock::time_point> life_limit() const override {
-    return hosted_->site().deadline;
+    return hosted_->site().life_limit();
   }
 
  private:

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
+#include "backends/guest/client/guest_sandbox.h"
 #include "backends/guest/protocol/link_marks.h"
 #include "backends/guest/protocol/text_channel.h"
 #include "backends/hosted/api.h"
@@ -132,6 +133,17 @@ Task<absl::StatusOr<Linked>> Launch(std::shared_ptr<Site> site) {
     if (!IsInDoubt(linked.status()) || attempt == kAttempts - 1) co_return linked;
     co_await Sleep(Backoff(attempt));
   }
+}
+
+GuestConfig GuestConfigFor(const SandboxSpec& spec, const Traits& traits, const Linked& linked,
+                           std::chrono::nanoseconds backstop) {
+  GuestConfig config = NewGuestConfig(spec, backstop);
+  config.workspace = traits.workspace;
+  config.trust_directory = absl::StrCat(kGuestFolder, "/trust");
+  if (linked.is_root) config.default_user = traits.user;
+  config.multiple_users =
+      linked.is_root && traits.capabilities.contains(Capability::kMultipleUsers);
+  return config;
 }
 
 Task<absl::StatusOr<Linked>> Relink(std::shared_ptr<Site> site) {

@@ -40,6 +40,14 @@ Task<absl::Status> Ledger::Erase(const std::string& name) {
   });
 }
 
+Task<absl::StatusOr<std::string>> Ledger::Get(const std::string& name) {
+  return worker_.Run([file = folder_ / name] {
+    Result<std::string> value = ReadSmallFile(AT_FDCWD, file);
+    if (value.FailedWith(ENOENT)) value = std::string();
+    return BackendStatusOr(std::move(value));
+  });
+}
+
 Task<absl::StatusOr<std::map<std::string, std::string>>> Ledger::Read() {
   return worker_.Run([folder = folder_] { return BackendStatusOr(ReadEntries(folder)); });
 }

@@ -23,6 +23,8 @@ class Ledger {
   // `name` must be fit for a file.
   Task<absl::Status> Put(const std::string& name, std::string value);
   Task<absl::Status> Erase(const std::string& name);
+  // Empty if there is none.
+  Task<absl::StatusOr<std::string>> Get(const std::string& name);
   Task<absl::StatusOr<std::map<std::string, std::string>>> Read();
 
  private:

@@ -70,7 +70,7 @@ struct Order {
 enum class State : uint8_t { kStarting, kRunning, kPaused, kGone };
 
 struct Inspection {
-  // Stopped, failed, expired and not found are all kGone: the guest is no more.
+  // Failed, expired and not found are all kGone. So is stopped, unless Resume can undo that.
   State state = State::kRunning;
   std::string detail;  // For kGone, the provider's word for why, if it has one.
 };
@@ -108,18 +108,21 @@ class Machine {
   // extend does nothing if it would last that long anyway.
   virtual Task<absl::Status> SetExpiry(std::chrono::seconds remaining);
 
+  // With Expiry::kMovable, the time beyond which SetExpiry cannot move it, if there is one.
+  virtual std::optional<std::chrono::system_clock::time_point> latest_expiry() const { return {}; }
+
   // With Traits::has_firewall. Replaces the names that it can reach directly on ports 80 and 443,
   // each "example.com" or "*.example.com" for those beneath it. All else stays blocked.
   virtual Task<absl::Status> SetFirewall(std::vector<std::string> hosts);
 
-  // With Capability::kPause, which needs a pause that keeps memory. Each returns once it is done,
-  // and succeeds if it already was. A pause may cut every Pipe. `lifetime` is as in SetExpiry.
+  // With Capability::kPause. Each returns once it is done, and succeeds if it already was. A pause
+  // may cut every Pipe, and keeps memory unless Traits::pause_stops. `lifetime` is as in SetExpiry.
   virtual Task<absl::Status> Pause();
   virtual Task<absl::Status> Resume(std::chrono::seconds lifetime);
 
   // With Capability::kSnapshots. Returns the native id once sandboxes can start from it. The
-  // sandbox runs, with its commands stopped, and must run on with its processes afterwards. It may
-  // cut every Pipe.
+  // sandbox runs, with its commands stopped, and must run on with its processes afterwards; with
+  // Traits::snapshot_stops, Pause or Resume follows instead. It may cut every Pipe.
   virtual Task<absl::StatusOr<std::string>> Snapshot(std::string name);
 };
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backends/guest/client/guest_processes.h"
+#include "base/async/task_group.h"
 #include "base/status_macros.h"
 #include "daemon/core/error.h"
 
@@ -15,6 +16,9 @@ namespace {
 class Rejoiner {
  public:
   Rejoiner(Site& site, GuestLink& link) : site_(site), link_(link) {}
+  Rejoiner(const Rejoiner&) = delete;
+  Rejoiner& operator=(const Rejoiner&) = delete;
+  ~Rejoiner() { site_.command_calls -= is_admitted_ ? 1 : 0; }
 
   // A start that is repeated joins its command only while the guest remembers that.
   bool may_start_again() const { return Clock::now() - began_ < kFinishedCommandLifetime / 2; }
@@ -24,7 +28,12 @@ class Rejoiner {
   // Waits for a channel. The call fails, as it would elsewhere, if there is none in good time.
   Task<absl::Status> AwaitChannel() {
     while (true) {
-      co_await site_.AwaitThaw();
+      if (site_.frozen || site_.bars_commands) {
+        if (co_await Until(site_.AwaitAdmission(), link_.AwaitEnding())) {
+          co_return (co_await link_.Connect()).status();
+        }
+      }
+      if (!std::exchange(is_admitted_, true)) ++site_.command_calls;
       const uint64_t freezes = site_.freezes;
       const absl::Status connected = (co_await link_.Connect()).status();
       attempted_ = Clock::now();
@@ -50,6 +59,7 @@ class Rejoiner {
   Clock::time_point attempted_ = began_;
   uint64_t freezes_ = site_.freezes;
   int losses_ = 0;
+  bool is_admitted_ = false;
 };
 
 class SteadyProcesses : public GuestProcesses {

@@ -17,6 +17,9 @@ enum class Expiry : uint8_t {
   kNone,     // The provider has none.
 };
 
+// Which sandboxes can have one volume at the same time.
+enum class Sharing : uint8_t { kAll, kReaders, kNone };
+
 // What a provider is like. The config's keys `url`, `domains`, `max_lifetime`, `workspace` and
 // `user` replace the like-named defaults.
 struct Traits {
@@ -45,6 +48,14 @@ struct Traits {
   std::string staging_folder;
   // Its firewall passes only TLS on port 443, so programs that can are left to use the proxy.
   bool firewall_is_tls_only = false;
+
+  // A pause, or a snapshot, stops the machine and keeps only its disk. That is asked for only while
+  // no process runs; otherwise a pause merely holds them, and a snapshot is refused. Each needs
+  // `bulk_transfer`.
+  bool pause_stops = false;
+  bool snapshot_stops = false;
+  bool expires_while_paused = false;  // Machine::SetExpiry is then called during a pause too.
+  Sharing volume_sharing = Sharing::kAll;
 
   // Pipes carry only lines of printable ASCII, both ways. Line ends may be added, dropped or
   // changed, and a loss or a repeat is noticed. Otherwise they are exact, or a terminal that

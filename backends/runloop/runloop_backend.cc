@@ -15,6 +15,7 @@
 #include "backends/hosted/api.h"
 #include "backends/hosted/hosted_backend.h"
 #include "backends/hosted/pipes.h"
+#include "backends/hosted/polling.h"
 #include "backends/runloop/execution_pipe.h"
 #include "base/async/condition.h"
 #include "base/async/event_loop.h"
@@ -37,10 +38,14 @@ constexpr const char* kPolicyName = "sandboxd-deny-all";
 constexpr int kMaxPolicyPages = 20;
 
 // The list has no filter but one status, and holds every devbox that the account ever had. These
-// are the statuses of a live one, in the order of its life, so that a list of each misses none.
+// are the statuses of a live one, in the order of its life, so that a list of each misses only one
+// that is resumed meanwhile.
 constexpr auto kLiveStatuses =
     std::to_array<std::string_view>({"scheduled", "queued", "provisioning", "initializing",
                                      "running", "suspending", "suspended", "resuming"});
+
+constexpr std::string_view kPassingStatuses =
+    "scheduled queued provisioning initializing suspending resuming";
 
 std::string DevboxPath(std::string_view id) { return "/v1/devboxes/" + http::Escape(id); }
 
@@ -74,8 +79,8 @@ class Devbox : public hosted::Machine {
     const std::string status = TextAt(*devbox, "/status");
     if (status.empty()) co_return hosted::BadReply(api_.config(), "it has no status");
     if (status == "running") co_return hosted::Inspection{State::kRunning, ""};
-    // A suspension keeps only the disk.
-    if (status != "shutdown" && status != "failure" && !status.starts_with("suspend")) {
+    if (status.starts_with("suspend")) co_return hosted::Inspection{State::kPaused, ""};
+    if (status != "shutdown" && status != "failure") {
       co_return hosted::Inspection{State::kStarting, ""};
     }
     const std::string reason = TextAt(*devbox, absl::StrCat("/", status, "_reason"));
@@ -110,22 +115,39 @@ class Devbox : public hosted::Machine {
                         co_await api_.Post(path_ + "/snapshot_disk_async", body, Repeat::kNever));
     CO_ASSIGN_OR_RETURN(std::string id, IdIn(api_, begun, "/id"));
     const std::string target = absl::StrCat(kSnapshots, "/", http::Escape(id), "/status");
-    const auto deadline = std::chrono::steady_clock::now() + api_.config().create_timeout;
-    for (int round = 1; std::chrono::steady_clock::now() < deadline; ++round) {
-      CO_ASSIGN_OR_RETURN(const Json progress, co_await api_.Get(target));
-      const std::string status = TextAt(progress, "/status");
-      if (status == "complete") co_return id;
-      if (status != "in_progress") {
-        co_return Error(Reason::kBackendFailed, "Runloop could not take the snapshot: ",
-                        api_.config().Scrub(TextAt(progress, "/error_message")));
-      }
-      co_await Sleep(hosted::Backoff(std::min(round, hosted::kAttempts)));
-    }
-    co_return Error(Reason::kBackendFailed,
-                    "Runloop did not finish the snapshot within the config's create_timeout");
+    CO_ASSIGN_OR_RETURN(const Json progress,
+                        co_await hosted::AwaitSettled(api_, target, "in_progress"));
+    const std::string status = TextAt(progress, "/status");
+    if (status == "complete") co_return id;
+    co_return Error(Reason::kBackendFailed, "the snapshot at Runloop is not complete but ",
+                    api_.config().Scrub(status + " " + TextAt(progress, "/error_message")));
+  }
+
+  Task<absl::Status> Pause() override { return Move("/suspend", "running", "suspended"); }
+
+  Task<absl::Status> Resume(std::chrono::seconds /*lifetime*/) override {
+    return Move("/resume", "suspended", "running");
   }
 
  private:
+  // A repeat of a request that took effect is refused, so only the status counts.
+  Task<absl::Status> Move(const char* verb, std::string_view from, std::string_view to) {
+    CO_ASSIGN_OR_RETURN(Json devbox, co_await hosted::AwaitSettled(api_, path_, kPassingStatuses));
+    absl::Status asked;
+    if (TextAt(devbox, "/status") == from) {
+      const Json nothing;
+      asked = (co_await api_.Post(path_ + verb, nothing, Repeat::kSafe)).status();
+      std::string passing(kPassingStatuses);
+      if (asked.ok()) absl::StrAppend(&passing, " ", from);
+      CO_ASSIGN_OR_RETURN(devbox, co_await hosted::AwaitSettled(api_, path_, passing));
+    }
+    const std::string status = TextAt(devbox, "/status");
+    if (status == to) co_return absl::OkStatus();
+    CO_RETURN_IF_ERROR(asked);
+    co_return Error(Reason::kBackendFailed, "the devbox is not ", to, " but ",
+                    api_.config().Scrub(status));
+  }
+
   const Api& api_;
   const std::string id_;
   const std::string path_;
@@ -310,11 +332,12 @@ BackendFactory RunloopBackendFactory() {
   traits.url_variables = {"RUNLOOP_BASE_URL"};
   traits.tier = IsolationTier::kMicroVm;
   traits.capabilities = {Capability::kNetworkIsolation, Capability::kMultipleUsers,
-                         Capability::kSnapshots};
+                         Capability::kSnapshots, Capability::kPause};
   traits.native_options = {"blueprint_id",     "blueprint_name",   "custom_cpu_cores",
                            "custom_disk_size", "custom_gb_memory", "resource_size_request"};
   traits.expiry = hosted::Expiry::kFixed;
   traits.bulk_transfer = true;
+  traits.pause_stops = true;
   traits.text_only = true;
   return hosted::HostedBackendFactory(std::move(traits), runloop::Configure);
 }

@@ -1,6 +1,5 @@
 #include "backends/vercel/vercel_backend.h"
 
-#include <algorithm>
 #include <chrono>
 #include <memory>
 #include <string>
@@ -13,8 +12,9 @@
 #include "absl/strings/str_split.h"
 #include "backends/hosted/api.h"
 #include "backends/hosted/hosted_backend.h"
-#include "backends/hosted/pipes.h"
-#include "backends/vercel/tar_gz.h"
+#include "backends/vercel/machine.h"
+#include "backends/vercel/project.h"
+#include "backends/vercel/sessions.h"
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "daemon/core/error.h"
@@ -25,153 +25,10 @@ namespace {
 
 using hosted::Api;
 using hosted::Json;
-using hosted::NumberAt;
 using hosted::Repeat;
-using hosted::State;
 using hosted::TextAt;
-using std::chrono::milliseconds;
 
 constexpr const char* kOwnerTag = "sandboxd";
-
-// Every call names the team.
-struct Project {
-  std::string SandboxTarget(std::string_view name) const {
-    return absl::StrCat("/v2/sandboxes/", http::Escape(name),
-                        http::Query({{"teamId", team_id}, {"projectId", id}}));
-  }
-  std::string SessionTarget(std::string_view session, std::string_view verb) const {
-    return absl::StrCat("/v2/sandboxes/sessions/", http::Escape(session), "/", verb,
-                        http::Query({{"teamId", team_id}}));
-  }
-
-  Api api;
-  std::string team_id;
-  std::string id;
-};
-
-// A sandbox has a name, and each boot of it is a session. It is never resumed here.
-class VercelMachine : public hosted::Machine {
- public:
-  VercelMachine(const Project& project, std::string name, const Json& reply)
-      : project_(project),
-        name_(std::move(name)),
-        session_(TextAt(reply, "/session/id")),
-        started_(TextAt(reply, "/session/status") == "running") {}
-
-  std::string native_id() const override { return name_; }
-  bool started() const override { return started_; }
-
-  Task<absl::StatusOr<hosted::Inspection>> Inspect() override {
-    const absl::StatusOr<Json> session = co_await FetchSession();
-    if (hosted::RefusalOf(session.status()) == hosted::kNotFound) {
-      co_return hosted::Inspection{State::kGone, ""};
-    }
-    CO_RETURN_IF_ERROR(session.status());
-    std::string status = TextAt(*session, "/status");
-    if (status == "running") co_return hosted::Inspection{State::kRunning, ""};
-    if (status == "pending") co_return hosted::Inspection{State::kStarting, ""};
-    if (status == "stopped" && milliseconds(NumberAt(*session, "/timeout")) >= longest()) {
-      status += ", and no session lasts beyond the config's max_lifetime";
-    }
-    co_return hosted::Inspection{State::kGone, std::move(status)};
-  }
-
-  Task<absl::Status> Upload(std::string path, std::string_view bytes) override {
-    http::Request request;
-    request.method = "POST";
-    request.headers = {{"Content-Type", "application/gzip"}, {"X-Cwd", "/"}};
-    CO_ASSIGN_OR_RETURN(request.body, TarGzOf(path.substr(1), bytes));
-    CO_ASSIGN_OR_RETURN(request.target, co_await Target("fs/write"));
-    co_return (co_await api().Send(std::move(request), Repeat::kSafe)).status();
-  }
-
-  Task<absl::StatusOr<std::string>> Download(std::string path) override {
-    const Json body = {{"path", path}};
-    CO_ASSIGN_OR_RETURN(const std::string target, co_await Target("fs/read"));
-    CO_ASSIGN_OR_RETURN(
-        http::Response file,
-        co_await api().Send(hosted::JsonRequest("POST", target, body), Repeat::kSafe));
-    co_return std::move(file.body);
-  }
-
-  // A terminal, because the output of a plain command is decoded as text, and kept in its log.
-  Task<absl::StatusOr<std::unique_ptr<hosted::Pipe>>> Run(std::string script) override {
-    const Json nothing = Json::object();
-    CO_ASSIGN_OR_RETURN(const Json door, co_await Post("interactive", nothing, Repeat::kSafe));
-    const std::string url = TextAt(door, "/url");
-    const std::string token = TextAt(door, "/token");
-    const size_t path = url.find('/', url.find("//") + 2);
-    if (token.empty() || path == std::string::npos) {
-      co_return hosted::BadReply(api().config(), "it has no terminal's URL and token");
-    }
-    CO_ASSIGN_OR_RETURN(const Api terminal, api().At(url.substr(0, path)));
-    const std::string target = url.substr(path) + http::Query({{"token", token}});
-    CO_ASSIGN_OR_RETURN(auto socket, co_await terminal.OpenWebSocket(target));
-    const Json start = {{"type", "start"},
-                        {"command", "/bin/sh"},
-                        {"args", Json::array({"-c", script})},
-                        {"env", Json::array()},
-                        {"cwd", "/"},
-                        {"cols", 80},
-                        {"rows", 24}};
-    const std::string message = hosted::TextOf(start);
-    CO_RETURN_IF_ERROR(co_await socket->SendText(message));
-    co_return hosted::BinaryMessagePipe(std::move(socket));
-  }
-
-  // Vercel can only add time, and refuses all of an addition that passes the plan's limit.
-  Task<absl::Status> SetExpiry(std::chrono::seconds remaining) override {
-    CO_ASSIGN_OR_RETURN(const Json session, co_await FetchSession());
-    const milliseconds granted(NumberAt(session, "/timeout"));
-    // The later start would promise time that the session may not have.
-    const milliseconds start(NumberAt(session, "/requestedAt"));
-    if (granted.count() <= 0 || start.count() <= 0) {
-      co_return hosted::BadReply(api().config(), "its session has no start or no timeout");
-    }
-    const auto age = std::chrono::system_clock::now().time_since_epoch() - start;
-    const milliseconds wanted = std::chrono::ceil<std::chrono::seconds>(age + remaining);
-    const milliseconds missing = std::min(wanted, longest()) - granted;
-    if (missing < std::chrono::seconds(1)) co_return absl::OkStatus();
-    const Json body = {{"duration", missing.count()}};
-    co_return (co_await Post("extend-timeout", body, Repeat::kNever)).status();
-  }
-
-  Task<absl::Status> SetFirewall(std::vector<std::string> hosts) override {
-    Json policy = Json::object();
-    if (hosts.empty()) policy["mode"] = "deny-all";
-    for (const std::string& host : hosts) policy["allow"][host] = Json::array();
-    co_return (co_await Post("network-policy", policy, Repeat::kSafe)).status();
-  }
-
- private:
-  const Api& api() const { return project_.api; }
-  milliseconds longest() const { return api().config().traits.max_lifetime; }
-
-  Task<absl::StatusOr<Json>> FetchSession() {
-    CO_ASSIGN_OR_RETURN(const Json reply,
-                        co_await api().Get(project_.SandboxTarget(name_) + "&resume=false"));
-    if (TextAt(reply, "/session/id").empty() || TextAt(reply, "/session/status").empty()) {
-      co_return hosted::BadReply(api().config(), "it has no session");
-    }
-    session_ = TextAt(reply, "/session/id");
-    co_return hosted::At(reply, "/session");
-  }
-
-  Task<absl::StatusOr<std::string>> Target(std::string_view verb) {
-    if (session_.empty()) CO_RETURN_IF_ERROR(co_await FetchSession());
-    co_return project_.SessionTarget(session_, verb);
-  }
-
-  Task<absl::StatusOr<Json>> Post(std::string_view verb, const Json& body, Repeat repeat) {
-    CO_ASSIGN_OR_RETURN(const std::string target, co_await Target(verb));
-    co_return co_await api().Post(target, body, repeat);
-  }
-
-  const Project& project_;
-  const std::string name_;
-  std::string session_;
-  const bool started_;
-};
 
 class VercelProvider : public hosted::Provider {
  public:
@@ -179,32 +36,19 @@ class VercelProvider : public hosted::Provider {
       : project_(std::move(project)), defaults_(std::move(defaults)) {}
 
   Task<absl::StatusOr<std::unique_ptr<hosted::Machine>>> Create(hosted::Order order) override {
-    const bool from_snapshot = TextAt(order.native, "/source/type") == "snapshot";
-    if (from_snapshot && !order.image.empty()) {
-      co_return Error(Reason::kInvalidArgument, "image cannot go with a snapshot in native.source");
-    }
-    Json body = defaults_;
-    body.update(order.native);
-    if (!order.image.empty()) body["image"] = order.image;
-    if (from_snapshot) body.erase("image");
-    body["projectId"] = project_.id;
-    body["name"] = order.name;
-    body["tags"][kOwnerTag] = order.owner;
-    body["persistent"] = false;  // Otherwise each end leaves a snapshot.
-    body["timeout"] = milliseconds(order.lifetime).count();
-    body["networkPolicy"]["mode"] = order.open_network ? "allow-all" : "deny-all";
-    const std::string target = "/v3/sandboxes" + http::Query({{"teamId", project_.team_id}});
+    CO_ASSIGN_OR_RETURN(const Json body, Describe(order));
+    const std::string target = "/v3/sandboxes" + project_.TeamQuery();
     const absl::StatusOr<Json> reply = co_await project_.api.Post(target, body, Repeat::kNever);
     if (!order.image.empty() && hosted::RefusalOf(reply.status()) == hosted::kNotFound) {
       co_return Error(Reason::kImageNotFound, "Vercel's registry has no image ",
                       Quoted(order.image), ": ", reply.status().message());
     }
     CO_RETURN_IF_ERROR(reply.status());
-    co_return std::make_unique<VercelMachine>(project_, order.name, *reply);
+    co_return MachineOf(project_, order.name, *reply);
   }
 
   std::unique_ptr<hosted::Machine> Attach(std::string native_id) override {
-    return std::make_unique<VercelMachine>(project_, std::move(native_id), Json());
+    return MachineOf(project_, std::move(native_id), Json());
   }
 
   // A sandbox that has stopped stays until it is deleted, so it is listed too.
@@ -229,10 +73,61 @@ class VercelProvider : public hosted::Provider {
   }
 
   Task<absl::Status> Delete(std::string native_id) override {
-    co_return (co_await project_.api.Delete(project_.SandboxTarget(native_id))).status();
+    Sessions sessions(project_, std::move(native_id), Json());
+    co_return co_await sessions.Delete();
+  }
+
+  // A drive is known by its name, and a repeat returns the same one.
+  Task<absl::StatusOr<std::string>> MakeVolume(std::string name) override {
+    Json body = {{"projectId", project_.id}};
+    if (defaults_.contains("region")) body["region"] = defaults_["region"];
+    CO_ASSIGN_OR_RETURN(const Json made, co_await project_.api.Post(project_.DriveTarget(name),
+                                                                    body, Repeat::kSafe));
+    co_return TextAt(made, "/drive/id");
+  }
+
+  Task<absl::Status> DeleteVolume(hosted::Asset volume) override {
+    co_return (co_await project_.api.Delete(project_.DriveTarget(volume.name))).status();
+  }
+
+  // A snapshot has no name there, so one whose id never came cannot be found.
+  Task<absl::Status> DeleteSnapshot(hosted::Asset snapshot) override {
+    if (snapshot.native_id.empty()) co_return absl::OkStatus();
+    co_return (co_await project_.api.Delete(project_.SnapshotTarget(snapshot.native_id))).status();
   }
 
  private:
+  absl::StatusOr<Json> Describe(const hosted::Order& order) const {
+    Json body = defaults_;
+    body.update(order.native);
+    if (order.snapshot) {
+      if (body.contains("source")) {
+        return Error(Reason::kInvalidArgument, "native.source cannot go with a snapshot");
+      }
+      body["source"] = {{"type", "snapshot"}, {"snapshotId", order.snapshot->native_id}};
+    }
+    const bool from_snapshot = TextAt(body, "/source/type") == "snapshot";
+    if (from_snapshot && !order.image.empty()) {
+      return Error(Reason::kInvalidArgument, "image cannot go with a snapshot in native.source");
+    }
+    if (!order.image.empty()) body["image"] = order.image;
+    if (from_snapshot) body.erase("image");
+    if (!order.mounts.empty() && body.contains("mounts")) {
+      return Error(Reason::kInvalidArgument, "native.mounts cannot go with mounts");
+    }
+    for (const hosted::VolumeMount& mount : order.mounts) {
+      body["mounts"][mount.path] = {{"drive", mount.volume.name},
+                                    {"mode", mount.read_only ? "snapshot" : "read-write"}};
+    }
+    body["projectId"] = project_.id;
+    body["name"] = order.name;
+    body["tags"][kOwnerTag] = order.owner;
+    body["persistent"] = false;  // Otherwise each end leaves a snapshot.
+    body["timeout"] = std::chrono::milliseconds(order.lifetime).count();
+    body["networkPolicy"]["mode"] = order.open_network ? "allow-all" : "deny-all";
+    return body;
+  }
+
   const Project project_;
   const Json defaults_;
 };
@@ -285,11 +180,15 @@ BackendFactory VercelBackendFactory() {
   traits.url = "https://vercel.com/api";
   traits.domains = {"vercel.run"};
   traits.tier = IsolationTier::kMicroVm;
-  traits.capabilities = {Capability::kNetworkIsolation, Capability::kImages};
+  traits.capabilities = {Capability::kNetworkIsolation, Capability::kImages, Capability::kSnapshots,
+                         Capability::kPause, Capability::kVolumes};
   traits.native_options = {"mounts", "region", "resources", "source"};
   traits.max_lifetime = std::chrono::minutes(45);
   traits.has_firewall = true;
   traits.bulk_transfer = true;
+  traits.pause_stops = true;
+  traits.snapshot_stops = true;
+  traits.volume_sharing = hosted::Sharing::kReaders;
   traits.workspace = "/vercel/sandbox";
   return hosted::HostedBackendFactory(std::move(traits), vercel::Configure);
 }

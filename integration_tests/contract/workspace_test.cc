@@ -22,6 +22,11 @@ constexpr const char* kCounter =
     "i=0; while :; do i=$((i+1)); echo $i >a.new; mv a.new a; echo $i >b.new; mv b.new b; "
     ": >begun; done";
 
+// Some providers stop a machine for a snapshot, and so must refuse while a process runs.
+bool RefusesToEndProcesses(const absl::Status& snapshot) {
+  return testing::Value(snapshot, FailsWith("CAPABILITY_MISSING", "would end the processes"));
+}
+
 TEST_P(Contract, ASandboxStartsFromTheImageThatItNames) {
   REQUIRE_CAPABILITY(IMAGES);
   const std::string reference = "sandboxd.invalid/" + unique() + ":latest";
@@ -131,7 +136,11 @@ TEST_P(ExecContract, ASnapshotIsOfOneMoment) {
   box().Output("head -c 50000000 /dev/zero >aa");
   box().Spawn(kCounter);
   ASSERT_TRUE(box().AwaitFile("begun"));
-  EXPECT_THAT(ForkOf(box()).Output("echo $(($(cat a) - $(cat b)))"), testing::AnyOf("0\n", "1\n"));
+  const auto made = box().Call<rpc::CreateSnapshot>(OwnLabels());
+  if (local() || !RefusesToEndProcesses(made.status())) {
+    const TestSandbox fork = Create("snapshot: '" + Must(made).snapshot().id() + "'");
+    EXPECT_THAT(fork.Output("echo $(($(cat a) - $(cat b)))"), testing::AnyOf("0\n", "1\n"));
+  }
   box().Output("rm begun");
   EXPECT_TRUE(box().AwaitFile("begun"));
 }
@@ -165,6 +174,17 @@ TEST_P(ExecContract, APauseRefusesNewCallsAndLosesNothing) {
   EXPECT_THAT(transcript.exec, Exited(9));
 }
 
+// With no process to keep, a provider may stop the machine.
+TEST_P(ExecContract, APauseWithNothingRunningKeepsFilesAndVariables) {
+  REQUIRE_CAPABILITY(PAUSE);
+  const TestSandbox quiet =
+      Create("working_directory: 'app' environment { key: 'OWN' value: 'kept' }");
+  const std::string before = quiet.Output("echo one >f; id; pwd; echo $OWN; cat f");
+  ASSERT_OK(quiet.Call<rpc::PauseSandbox>());
+  ASSERT_OK(quiet.Call<rpc::ResumeSandbox>());
+  EXPECT_EQ(quiet.Output("id; pwd; echo $OWN; cat f"), before);
+}
+
 TEST_P(ExecContract, APauseStopsEveryProcess) {
   REQUIRE_CAPABILITY(PAUSE);
   SKIP_IF_MISSING(NeedInside("python3"));
@@ -196,8 +216,12 @@ TEST_P(ExecContract, APausedSandboxStandsStillAndCanBeDeleted) {
   box().Spawn(kCounter);
   ASSERT_TRUE(box().AwaitFile("begun"));
   ASSERT_OK(box().Call<rpc::PauseSandbox>());
-  const std::string first = ForkOf(box()).Output("cat a");
-  EXPECT_EQ(ForkOf(box()).Output("cat a"), first);
+  const auto made = box().Call<rpc::CreateSnapshot>(OwnLabels());
+  if (local() || !RefusesToEndProcesses(made.status())) {
+    const std::string first =
+        Create("snapshot: '" + Must(made).snapshot().id() + "'").Output("cat a");
+    EXPECT_EQ(ForkOf(box()).Output("cat a"), first);
+  }
   EXPECT_EQ(box().Get().state(), v1::SANDBOX_STATE_PAUSED);
   EXPECT_TRUE(Must(box().Call<rpc::DeleteSandbox>()).existed());
 }
@@ -232,21 +256,24 @@ TEST_P(ExecContract, AVolumeOutlivesItsSandboxesAndIsNoPartOfASnapshot) {
   EXPECT_THAT(client().Call<rpc::CreateVolume>(on_backend + LabelField("other", "")),
               FailsWith("NAME_TAKEN"));
 
-  const TestSandbox writer = Create(mount("path: '/workspace/a/b'"));
+  const std::string directory = local() ? "/workspace" : box().Get().working_directory();
+  const TestSandbox writer = Create(mount("path: '" + directory + "/a/b'"));
   writer.Output("echo kept >a/b/f; touch own");
   if (local()) writer.Output("test -w a");
-  const absl::StatusOr<v1::Sandbox> read_only =
-      TryCreate(mount("path: '/data/in' read_only: true"));
-  if (!read_only.ok()) {  // A provider may lack that, and must then say so.
+  const std::string reading = mount("path: '/data/in' read_only: true");
+  absl::StatusOr<v1::Sandbox> read_only = TryCreate(reading);
+  if (Has(v1::CAPABILITY_SNAPSHOTS)) {
+    EXPECT_EQ(ForkOf(writer).Output("find . -type f"), "./own\n");
+  }
+  writer.Delete();
+  // A provider may lack the sharing with a writer, or read-only mounts, and must then say so.
+  if (!local() && ReasonOf(read_only.status()) == "VOLUME_IN_USE") read_only = TryCreate(reading);
+  if (!read_only.ok()) {
     EXPECT_FALSE(local());
     EXPECT_THAT(read_only, FailsWith("CAPABILITY_MISSING", "read-only"));
   }
   const TestSandbox reader =
       read_only.ok() ? TestSandbox(client(), read_only->id()) : Create(mount("path: '/data/in'"));
-  if (Has(v1::CAPABILITY_SNAPSHOTS)) {
-    EXPECT_EQ(ForkOf(writer).Output("find . -type f"), "./own\n");
-  }
-  writer.Delete();
   EXPECT_EQ(reader.Output("cat /data/in/f"), "kept\n");
   if (read_only.ok()) {
     EXPECT_THAT(reader.Run("touch /data/in/g").stderr(), HasSubstr("Read-only"));

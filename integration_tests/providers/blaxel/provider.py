@@ -16,7 +16,8 @@ PROVIDER = Provider(
         "DO_NOT_TRACK": "1",
         "STAND_IN_URL": f"{it.url}/v0",
     },
-    required="NETWORK_ISOLATION EGRESS PORTS MULTIPLE_USERS MEMORY_LIMIT NATIVE_OPTIONS",
+    required="NETWORK_ISOLATION EGRESS PORTS MULTIPLE_USERS MEMORY_LIMIT NATIVE_OPTIONS "
+    "PAUSE VOLUMES",
     create_route="POST /v0/sandboxes",
     list_route="GET /v0/sandboxes",
 )

@@ -14,7 +14,6 @@ from email.utils import formatdate
 from typing import Any
 
 from aiohttp import BodyPartReader, web
-
 from integration_tests.providers.shared.http_stand_in import HttpStandIn, Refusal
 from integration_tests.providers.shared.process import Pipe, Process
 from integration_tests.providers.shared.stand_in import Sandbox
@@ -102,6 +101,7 @@ class SandboxApi:
         return [
             web.post(f"{base}/process", self._start),
             web.get(f"{base}/process/{{process}}", self._get_process),
+            web.delete(f"{base}/process/{{process}}/kill", self._kill),
             web.get(f"{base}/filesystem/{{path:.*}}", self._read),
             web.put(f"{base}/filesystem/{{path:.*}}", self._write),
             web.post(f"{uploads}/initiate/{{path:.*}}", self._initiate),
@@ -151,12 +151,22 @@ class SandboxApi:
         await send("result", json.dumps(job.show()))
         return response
 
-    async def _get_process(self, request: web.Request) -> web.Response:
+    def _job(self, request: web.Request) -> Job:
         wanted = request.match_info["process"]
         for name, job in self.jobs(self._find(request)).items():
             if wanted in (name, str(job.process.pid)):
-                return web.json_response(job.show())
+                return job
         raise Refusal(404, "process not found")
+
+    async def _get_process(self, request: web.Request) -> web.Response:
+        return web.json_response(self._job(request).show())
+
+    async def _kill(self, request: web.Request) -> web.Response:
+        job = self._job(request)
+        if job.done.is_set():
+            raise Refusal(404, "the process is not running")
+        self._stand_in.background(job.process.signal(signal.SIGKILL, group=True))
+        return web.json_response({"message": "Process killed successfully"})
 
     async def _read(self, request: web.Request) -> web.Response:
         box, path = self._find(request).box, _path_of(request)

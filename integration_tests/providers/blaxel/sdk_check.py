@@ -4,7 +4,7 @@ import asyncio
 import os
 from typing import Any
 
-from blaxel.core import SandboxInstance
+from blaxel.core import SandboxInstance, VolumeInstance
 from blaxel.core.client import client
 
 ALL_BYTES = bytes(range(256))
@@ -36,9 +36,24 @@ async def check_port(sandbox: SandboxInstance) -> None:
     server = {"command": "exec python3 -m http.server 3000", "name": "web"}
     await sandbox.process.exec({**server, "keep_alive": True, "timeout": 0})
     assert (await sandbox.process.get("web")).status == "running"
-    while (reply := await sandbox.fetch(3000, "/a/text")).status_code == 502:  # noqa: ASYNC110
+    while (reply := await sandbox.fetch(3000, "/a/text")).status_code == 502:
         await asyncio.sleep(0.05)
     assert reply.content == "héllo".encode()
+    await sandbox.process.kill("web")
+    while (await sandbox.process.get("web")).status == "running":
+        await asyncio.sleep(0.05)
+
+
+async def check_volume() -> None:
+    await VolumeInstance.create({"name": "data", "size": 1024})
+    statuses = [(await VolumeInstance.get("data")).status for _ in range(2)]
+    assert statuses == ["DEPLOYING", "DEPLOYED"]
+    mount = {"name": "data", "mount_path": "/data", "read_only": True}
+    reader = await SandboxInstance.create({"name": "reader", "volumes": [mount]})
+    assert "Read-only" in (await run(reader, "touch /data/file")).stderr
+    assert (await VolumeInstance.get("data")).volume.state.attached_to == "sandbox:reader"
+    await SandboxInstance.delete("reader")
+    await VolumeInstance.delete("data")
 
 
 async def main() -> None:
@@ -49,6 +64,7 @@ async def main() -> None:
     await check_commands(sandbox)
     await check_files(sandbox)
     await check_port(sandbox)
+    await check_volume()
     await SandboxInstance.update_ttl("first", "900s")
     assert (await SandboxInstance.get("first")).spec.runtime.ttl == "900s"
 

@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 from aiohttp import web
-
 from integration_tests.providers.shared.box import Spec
 from integration_tests.providers.shared.http_stand_in import HttpStandIn, Refusal, fault_of
 from integration_tests.providers.shared.network import OPEN, Network
@@ -16,6 +15,7 @@ from integration_tests.providers.shared.stand_in import Sandbox
 
 from .gateway import pass_to_port
 from .sandbox_api import SandboxApi
+from .volumes import Volumes
 
 WORKSPACE = "made-up"
 IMAGES = ("blaxel/base-image:latest", "blaxel/py-app:latest")
@@ -54,6 +54,7 @@ class Blaxel(HttpStandIn):
         self.knows_firewall = True
         """Otherwise it drops that field, as an API does with one that it does not know."""
         self.api = SandboxApi(self, self._awake)
+        self.volumes = Volumes(self, REGIONS[0])
 
     def routes(self) -> Iterable[web.RouteDef]:
         return [
@@ -63,6 +64,7 @@ class Blaxel(HttpStandIn):
             web.put("/v0/sandboxes/{name}", self._update),
             web.delete("/v0/sandboxes/{name}", self._delete),
             web.get("/sbx/{name}/port/{port}/{path:.*}", self._port),
+            *self.volumes.routes(),
             *self.api.routes("/sbx/{name}"),
         ]
 
@@ -80,6 +82,9 @@ class Blaxel(HttpStandIn):
         elif request.path.startswith("/v0/"):
             body["code"] = status
         return web.json_response(body, status=status)
+
+    def leftovers(self) -> list[str]:
+        return [*super().leftovers(), *self.volumes.views]
 
     async def expire(self, sandbox: Sandbox) -> None:
         """Its record stays for a while."""
@@ -133,8 +138,6 @@ class Blaxel(HttpStandIn):
             raise Refusal(400, f"there is no region {spec['region']}", "INVALID_REGION")
         if RESERVED_PORTS & {port["target"] for port in runtime.get("ports", [])}:
             raise Refusal(400, "a port is reserved", "INVALID_PORTS")
-        for volume in spec.get("volumes", []):
-            raise Refusal(400, f"there is no volume {volume['name']}", "VOLUME_NOT_FOUND")
         ttl = _ttl_seconds(runtime)
         network = spec.get("network", {})
         if not self.knows_firewall:
@@ -150,6 +153,7 @@ class Blaxel(HttpStandIn):
             home="/blaxel",
             env=variables,
             memory_bytes=runtime["memory"] << 20,
+            volumes=self.volumes.attach(name, spec),
         )
         sandbox = await self.create(
             name,
@@ -199,7 +203,9 @@ class Blaxel(HttpStandIn):
 
     async def _port(self, request: web.Request) -> web.StreamResponse:
         sandbox, port = self._awake(request), int(request.match_info["port"])
-        if port not in [each["target"] for each in sandbox.info["wanted"]["runtime"].get("ports", [])]:
+        if port not in [
+            each["target"] for each in sandbox.info["wanted"]["runtime"].get("ports", [])
+        ]:
             raise Refusal(404, f"the port {port} was not declared")
         sandbox.info["connections"] += 1
         try:

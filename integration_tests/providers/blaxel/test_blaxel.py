@@ -4,10 +4,9 @@ import os
 import time
 
 import pytest
+from integration_tests.providers.shared.faults import Fault
 from real_daemon import Daemon, eventually
 from sandboxd import SandboxdError, v1
-
-from integration_tests.providers.shared.faults import Fault
 
 DIAL = "GET /sbx/{name}/port/{port}/{path}"
 
@@ -99,6 +98,33 @@ def test_it_stays_out_of_standby_while_the_daemon_is_down(stand_in, daemon, crea
     stand_in.run(awake.wait())
     stand_in.go_to_standby(sandbox)
     assert sandbox.box.frozen
+
+
+def test_a_pause_lets_it_go_to_standby_with_its_processes(stand_in, create):
+    box = create()
+    sandbox = only(stand_in)
+    with box.start(["cat"], open_stdin=True) as cat:
+        cat.write("before ")
+        box.pause()
+        eventually(lambda: sandbox.info["connections"] == 0)
+        stand_in.go_to_standby(sandbox)
+        assert sandbox.box.frozen
+        box.resume()
+        cat.write("after")
+        cat.close_stdin()
+        assert cat.collect().stdout == b"before after"
+    assert stand_in.api.keeps_awake(sandbox)
+
+
+def test_a_volume_has_the_size_and_the_region_of_the_config(stand_in, new_daemon):
+    config = 'volume_size = "2GiB"\nregion = "eu-lon-1"'
+    with new_daemon(config) as daemon, daemon.client() as client:
+        injection = stand_in.inject(Fault.LOST, "POST /v0/volumes")
+        client.volumes.create("data")
+        (view,) = stand_in.volumes.views.values()
+        assert (injection.struck, view["spec"]) == (1, {"size": 2048, "region": "eu-lon-1"})
+        client.volumes.delete("data")
+        eventually(lambda: not stand_in.leftovers())
 
 
 def test_nothing_of_the_channel_reaches_blaxels_logs(stand_in, create):

@@ -3,12 +3,11 @@
 import time
 
 import pytest
-from real_daemon import eventually
-from sandboxd import SandboxdError
-
 from integration_tests.providers.daytona.storage import REGISTRY_IMAGE
 from integration_tests.providers.shared.faults import Fault
 from integration_tests.providers.shared.network import SITES
+from real_daemon import Daemon, eventually
+from sandboxd import SandboxdError
 
 ONE, TWO = SITES
 
@@ -50,6 +49,18 @@ def test_the_expiry_follows_the_lease(stand_in, create):
         renewed = time.time()
         box.renew(ttl=3000)
         eventually(lambda: only(stand_in).expires_at >= renewed + 3000)
+
+
+def test_a_key_for_somebodys_own_install_is_not_sent_to_the_cloud(stand_in, monkeypatch):
+    monkeypatch.setenv("DAYTONA_API_URL", "https://daytona.example.test/api")
+    # If the backend did call, it would reach only the stand-in, as its proxy.
+    table = f'api_key_file = "{stand_in.key_file}"\nproxy = "{stand_in.url}"'
+    with (
+        Daemon(f"[backends.daytona]\n{table}") as daemon,
+        daemon.client() as client,
+        pytest.raises(SandboxdError, match="DAYTONA_API_URL"),
+    ):
+        client.create(backend="daytona")
 
 
 def test_new_rules_hold_when_their_call_returns_though_a_reply_is_lost(stand_in, create):

@@ -36,6 +36,16 @@ def check_snapshots(client: Runloop, box: str) -> None:
     snapshots.delete(snapshot.id)
 
 
+def check_suspension(client: Runloop, box: str) -> None:
+    assert output(client, box, "sleep 600 >/dev/null 2>&1 & echo begun") == "begun\n"
+    client.devboxes.suspend(box)
+    statuses = [client.devboxes.retrieve(box).status for _ in range(2)]
+    client.devboxes.resume(box)
+    statuses += [client.devboxes.retrieve(box).status for _ in range(2)]
+    assert statuses == ["suspending", "suspended", "resuming", "running"]
+    assert output(client, box, "grep -lx sleep /proc/*/comm; wc -c </var/tmp/all") == "256\n"
+
+
 def main(client: Runloop) -> None:
     policy = client.network_policies.create(name="deny-all", allow_all=False)
     assert [each.egress.allow_all for each in client.network_policies.list(name="deny")] == [False]
@@ -53,6 +63,7 @@ def main(client: Runloop) -> None:
     check_commands(client, boxes[0])
     client.devboxes.upload_file(boxes[0], path="/var/tmp/all", file=EVERY_BYTE)
     check_snapshots(client, boxes[0])
+    check_suspension(client, boxes[0])
 
     for box in boxes:
         client.devboxes.shutdown(box, force="true")

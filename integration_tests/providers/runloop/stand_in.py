@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from aiohttp import BodyPartReader, web
-
 from integration_tests.providers.runloop.execution import Execution
 from integration_tests.providers.shared.box import Spec
 from integration_tests.providers.shared.faults import Fault
@@ -25,6 +24,7 @@ BLUEPRINT = "made-up-blueprint"
 DEVBOX = "/v1/devboxes/{id}"
 EXECUTION = DEVBOX + "/executions/{execution}"
 SNAPSHOTS = "/v1/devboxes/disk_snapshots"
+NEXT_STATUS = {"suspending": "suspended", "resuming": "running"}
 POLICY_FLAGS = (
     "allow_all",
     "allow_agent_gateway",
@@ -53,6 +53,8 @@ def page_of(request: web.Request, field: str, views: list[View]) -> web.Response
 
 
 class RunloopStandIn(HttpStandIn):
+    """A suspension and a resumption are each done only after one more read."""
+
     stream_seconds = 5.0
     """After this long, a stream of output ends with 408."""
     booting_reads = 0
@@ -77,6 +79,8 @@ class RunloopStandIn(HttpStandIn):
             web.get("/v1/devboxes", self.list_devboxes),
             web.get(DEVBOX, self.get),
             web.post(f"{DEVBOX}/shutdown", self.shut_down),
+            web.post(f"{DEVBOX}/suspend", self.suspend),
+            web.post(f"{DEVBOX}/resume", self.resume),
             web.post(f"{DEVBOX}/snapshot_disk_async", self.take_snapshot),
             web.post(f"{DEVBOX}/upload_file", self.upload),
             web.post(f"{DEVBOX}/download_file", self.download),
@@ -179,6 +183,27 @@ class RunloopStandIn(HttpStandIn):
             info["reads"] += 1
             if info["reads"] > self.booting_reads:
                 view["status"] = "running"
+        response = web.json_response(view)
+        view["status"] = NEXT_STATUS.get(view["status"], view["status"])
+        return response
+
+    async def suspend(self, request: web.Request) -> web.Response:
+        sandbox = self.running(request)
+        self.set_expiry(sandbox, None)
+        self.devboxes[sandbox.id]["status"] = "suspending"
+        await sandbox.box.stop()
+        return web.json_response(self.devboxes[sandbox.id])
+
+    async def resume(self, request: web.Request) -> web.Response:
+        view = found(self.devboxes, request.match_info["id"])
+        if view["status"] != "suspended":
+            raise Refusal(400, f"the devbox is not suspended, but {view['status']}")
+        sandbox = self.sandboxes[view["id"]]
+        self.set_expiry(sandbox, view["launch_parameters"].get("keep_alive_time_seconds", 3600))
+        view["status"] = "provisioning"
+        await sandbox.box.start()
+        if view["status"] == "provisioning":
+            view["status"] = "resuming"
         return web.json_response(view)
 
     async def list_devboxes(self, request: web.Request) -> web.Response:

@@ -26,6 +26,8 @@ class Provider:
     sdk_bench: str = "sdk_bench.py"
     """A file in the folder that takes the steps of round_trips.py with the official SDK."""
     has_expiry: bool = True
+    pause_stops: bool = False
+    """A pause of a sandbox in which nothing runs stops its machine."""
     routes_without_sdk: Mapping[str, str] = field(default_factory=dict)
     """Routes that the backend uses and the SDK cannot, each with the reason."""
     contract_environment: Mapping[str, str] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 from integration_tests.providers.shared.provider import Provider
-from integration_tests.providers.vercel.stand_in import IMAGE, PROJECT, TEAM, VercelStandIn
+from integration_tests.providers.vercel.stand_in import IMAGE, TEAM, VercelStandIn
+from integration_tests.providers.vercel.storage import PROJECT
 
 PROVIDER = Provider(
     name="vercel",
@@ -16,8 +17,9 @@ PROVIDER = Provider(
         "VERCEL_PROJECT_ID": PROJECT,
         "VERCEL_TELEMETRY_DISABLED": "1",
     },
-    required="NETWORK_ISOLATION EGRESS PORTS IMAGES",
+    required="NETWORK_ISOLATION EGRESS PORTS IMAGES SNAPSHOTS PAUSE VOLUMES",
     create_route="POST /api/v3/sandboxes",
+    pause_stops=True,
     list_route="GET /api/v2/sandboxes",
     contract_environment={"SANDBOXD_TEST_IMAGE": IMAGE},
 )

@@ -4,7 +4,13 @@ import contextlib
 import os
 from datetime import timedelta
 
-from vercel.sandbox import NetworkPolicy, SandboxApiError, SandboxQueryByCreatedAt, TagFilter
+from vercel.sandbox import (
+    NetworkPolicy,
+    SandboxApiError,
+    SandboxQueryByCreatedAt,
+    SnapshotSource,
+    TagFilter,
+)
 from vercel.sandbox.sync import SandboxServiceOptions, SyncSandbox, SyncSandboxClient
 
 EVERY_BYTE = bytes(range(256))
@@ -35,6 +41,35 @@ def check_network(box: SyncSandbox) -> None:
     assert not reaches(box, "two.example.test")
 
 
+def check_snapshots(client: SyncSandboxClient, box: SyncSandbox) -> None:
+    box.update(persistent=True, tags={"owner": "nobody"}, snapshot_expiration=timedelta(days=1))
+    first_session = box.current_session_id
+    snapshot = box.snapshot(expiration=0)
+    (listed,) = client.query_snapshots(name=box.name)
+    assert (listed.id, listed.source_session_id) == (snapshot.id, first_session)
+    box.update(current_snapshot_id=snapshot.id)
+    assert box.fs.read_bytes("/var/tmp/all") == EVERY_BYTE  # This resumes it.
+    assert box.current_session_id != first_session
+    fork = client.create_sandbox(source=SnapshotSource(snapshot_id=snapshot.id))
+    assert fork.fs.read_bytes("/var/tmp/all") == EVERY_BYTE
+    fork.destroy()
+    snapshot.delete()
+
+
+def check_drives(client: SyncSandboxClient) -> None:
+    drive, is_new = client.get_or_create_drive(name="data")
+    assert is_new
+    writer = client.create_sandbox(mounts={"/data": drive}, persistent=False)
+    writer.fs.write_bytes("/data/all", EVERY_BYTE)
+    writer.stop()
+    reader = client.create_sandbox(mounts={"/in": drive.snapshot()})
+    assert reader.fs.read_bytes("/in/all") == EVERY_BYTE
+    assert reader.run_process("touch", ["/in/more"], capture_output=True).returncode != 0
+    writer.destroy()
+    reader.destroy()
+    drive.delete()
+
+
 def main(client: SyncSandboxClient) -> None:
     boxes = [
         client.create_sandbox(
@@ -56,6 +91,8 @@ def main(client: SyncSandboxClient) -> None:
     assert box.fs.read_bytes("/var/tmp/all") == EVERY_BYTE
     session = box.extend_execution_time_limit(timedelta(minutes=1))
     assert session.execution_time_limit == timedelta(minutes=6)
+    check_snapshots(client, box)
+    check_drives(client)
 
     for each in boxes:
         each.destroy()

@@ -9,27 +9,33 @@ import posixpath
 import secrets
 import signal
 import tarfile
-import time
 from typing import Any
 
 from aiohttp import WSMsgType, web
-
 from integration_tests.providers.shared.box import Spec
 from integration_tests.providers.shared.http_stand_in import HttpStandIn, Refusal, fault_of
 from integration_tests.providers.shared.network import BLOCKED, OPEN, Network
 from integration_tests.providers.shared.process import Pipe, Process
 from integration_tests.providers.shared.stand_in import Sandbox
+from integration_tests.providers.vercel.storage import (
+    DAY_MS,
+    Storage,
+    View,
+    check_project,
+    now_ms,
+)
 
 TEAM = "team_made_up"
-PROJECT = "prj_made_up"
 IMAGE = "vcr.vercel.com/vercel/sandbox/universal:latest"
 HOME = "/vercel"
 LONGEST_MS = 45 * 60 * 1000
+DEFAULTS = {
+    "timeout": 300_000,
+    "persistent": True,
+    "tags": {},
+    "networkPolicy": {"mode": "allow-all"},
+}
 SESSION = "/api/v2/sandboxes/sessions/{session}"
-
-
-def now_ms() -> int:
-    return int(time.time() * 1000)
 
 
 def network_of(policy: dict[str, Any]) -> Network:
@@ -40,21 +46,42 @@ def network_of(policy: dict[str, Any]) -> Network:
     return OPEN if policy["mode"] == "allow-all" else BLOCKED
 
 
-def check_project(project: str | None) -> None:
-    if project != PROJECT:
-        raise Refusal(403, "the token has no access to that project", "forbidden")
+def new_session(config: View, status: str) -> View:
+    vcpus = config.get("resources", {}).get("vcpus", 2)
+    if not 0 < config["timeout"] <= LONGEST_MS or vcpus not in (1, 2, 4):
+        raise Refusal(400, "the timeout or vcpus is beyond the plan", "bad_request")
+    return {
+        "id": f"sbx_{secrets.token_hex(12)}",
+        "status": status,
+        "timeout": config["timeout"],
+        "cwd": HOME,
+        "region": config.get("region", "iad1"),
+        "vcpus": vcpus,
+        "memory": vcpus * 2048,
+        **dict.fromkeys(("requestedAt", "startedAt", "createdAt", "updatedAt"), now_ms()),
+    }
 
 
 class VercelStandIn(HttpStandIn):
+    """Where the SDK leaves it open, a session that is not stopped in good order keeps nothing."""
+
     pending_reads = 0
     """How many reads of a new sandbox find it pending."""
 
+    def __init__(self, delay: float | None = None) -> None:
+        super().__init__(delay)
+        self.storage = Storage(self)
+
     def routes(self) -> list[web.RouteDef]:
         return [
+            *self.storage.routes(),
             web.post("/api/v3/sandboxes", self.make),
             web.get("/api/v2/sandboxes", self.list_sandboxes),
             web.get("/api/v2/sandboxes/{name}", self.get),
+            web.patch("/api/v2/sandboxes/{name}", self.update),
             web.delete("/api/v2/sandboxes/{name}", self.remove),
+            web.post(f"{SESSION}/stop", self.stop),
+            web.post(f"{SESSION}/snapshot", self.snapshot),
             web.post(f"{SESSION}/extend-timeout", self.extend),
             web.post(f"{SESSION}/network-policy", self.set_policy),
             web.post(f"{SESSION}/cmd", self.run_command),
@@ -76,19 +103,52 @@ class VercelStandIn(HttpStandIn):
         error = {"code": refusal.code or "error", "message": refusal.message}
         return web.json_response({"error": error}, status=refusal.status)
 
+    def leftovers(self) -> list[str]:
+        return [*super().leftovers(), *self.storage.snapshots, *self.storage.drives]
+
     async def expire(self, sandbox: Sandbox) -> None:
         """Only the session ends. The sandbox stays until it is deleted."""
-        sandbox.info["session"]["status"] = "stopped"
-        await sandbox.box.stop()
+        await self.end_session(sandbox, None)
 
-    def describe(self, sandbox: Sandbox) -> dict[str, Any]:
-        session = sandbox.info["session"]
+    async def end_session(self, sandbox: Sandbox, expiration: int | None) -> View | None:
+        """Takes a snapshot if it is given an expiration, or is persistent."""
+        config, session, snapshot = sandbox.info["config"], sandbox.info["session"], None
+        if expiration is None and config["persistent"]:
+            expiration = config.get("snapshotExpiration", 30 * DAY_MS)
+        session["status"] = "stopping" if expiration is None else "snapshotting"
+        self.set_expiry(sandbox, None)
+        async with sandbox.info["changing"]:
+            await sandbox.box.stop()
+            if expiration is not None:
+                snapshot = await self.storage.take_snapshot(sandbox, expiration)
+            self.storage.commit(sandbox)
+        session["status"] = "stopped"
+        return snapshot
+
+    async def resume(self, sandbox: Sandbox) -> None:
+        """It has the sandbox's settings, and none that were given to the last session."""
+        config, spec = sandbox.info["config"], sandbox.box.spec
+        kept = config.get("currentSnapshotId") if config["persistent"] else None
+        spec.snapshot = self.storage.snapshot(kept, 410).folder if kept else None
+        spec.network = network_of(config["networkPolicy"])
+        spec.volumes = self.storage.attach(config.get("mounts", {}))
+        session = new_session(config, "pending")
+        sandbox.info |= {"session": session, "tokens": [], "reads": 0}
+        async with sandbox.info["changing"]:
+            await sandbox.box.destroy()
+            await sandbox.box.start()
+        self.set_expiry(sandbox, config["timeout"] / 1000)
+        if not self.pending_reads:
+            session["status"] = "running"
+
+    def describe(self, sandbox: Sandbox) -> View:
+        config, session = sandbox.info["config"], sandbox.info["session"]
+        shown = ("persistent", "tags", "mounts", "currentSnapshotId", "timeout")
         described = {
             "name": sandbox.id,
-            "persistent": sandbox.info["order"].get("persistent", True),
-            "tags": sandbox.info["order"].get("tags", {}),
             "currentSessionId": session["id"],
-            **{name: session[name] for name in ("status", "createdAt", "updatedAt", "timeout")},
+            **{name: config[name] for name in shown if name in config},
+            **{name: session[name] for name in ("status", "createdAt", "updatedAt")},
         }
         return {"sandbox": described, "session": session, "routes": []}
 
@@ -104,8 +164,9 @@ class VercelStandIn(HttpStandIn):
             if session["id"] == request.match_info["session"]:
                 if session["status"] == "pending":
                     raise Refusal(422, "the session has not started", "sandbox_not_ready")
-                if session["status"] != "running":
-                    raise Refusal(410, "the session has stopped", "sandbox_stopped")
+                if (status := session["status"]) != "running":
+                    code = 410 if status == "stopped" else 422
+                    raise Refusal(code, f"the session is {status}", f"sandbox_{status}")
                 return sandbox
         raise Refusal(404, "there is no such session", "not_found")
 
@@ -113,38 +174,56 @@ class VercelStandIn(HttpStandIn):
         order = await request.json()
         check_project(order.get("projectId"))
         name = order.get("name") or secrets.token_hex(6)
-        timeout = order.get("timeout", 300_000)
-        vcpus = order.get("resources", {}).get("vcpus", 2)
+        config = {**DEFAULTS, **order}
         if name in self.sandboxes:
             raise Refusal(400, "a sandbox has that name already", "bad_request")
-        if not 0 < timeout <= LONGEST_MS or vcpus not in (1, 2, 4):
-            raise Refusal(400, "the timeout or vcpus is beyond the plan", "bad_request")
+        session = new_session(config, "pending" if self.pending_reads else "running")
         if order.get("image", IMAGE) != IMAGE:
             raise Refusal(404, "there is no such image", "not_found")
-        network = network_of(order.get("networkPolicy", {"mode": "allow-all"}))
-        session = {
-            "id": f"sbx_{secrets.token_hex(12)}",
-            "status": "pending" if self.pending_reads else "running",
-            "timeout": timeout,
-            "cwd": HOME,
-            "region": order.get("region", "iad1"),
-            "vcpus": vcpus,
-            "memory": vcpus * 2048,
-            **dict.fromkeys(("requestedAt", "startedAt", "createdAt", "updatedAt"), now_ms()),
-        }
-        spec = Spec(network, user="ubuntu", home=HOME, env=order.get("env", {}))
-        sandbox = await self.create(name, spec, order=order, session=session, tokens=[], reads=0)
-        self.set_expiry(sandbox, timeout / 1000)
+        spec = Spec(network_of(config["networkPolicy"]), "ubuntu", HOME, env=order.get("env", {}))
+        if snapshot_id := order.get("source", {}).get("snapshotId"):
+            if "image" in order:
+                raise Refusal(400, "a snapshot takes no image", "bad_request")
+            spec.snapshot = self.storage.snapshot(snapshot_id, 410).folder
+        spec.volumes = self.storage.attach(order.get("mounts", {}))
+        info = {"config": config, "session": session, "tokens": [], "reads": 0}
+        sandbox = await self.create(name, spec, changing=asyncio.Lock(), **info)
+        self.set_expiry(sandbox, config["timeout"] / 1000)
         return web.json_response(self.describe(sandbox))
 
     async def get(self, request: web.Request) -> web.Response:
         sandbox = self.named(request)
-        assert request.query.get("resume") != "true"
         sandbox.info["reads"] += 1
         session = sandbox.info["session"]
-        if session["status"] == "pending" and sandbox.info["reads"] > self.pending_reads:
-            session["status"] = "running"
+        if session["status"] == "stopped" and request.query.get("resume") == "true":
+            await self.resume(sandbox)
+        elif session["status"] == "pending" and sandbox.info["reads"] > self.pending_reads:
+            async with sandbox.info["changing"]:
+                session["status"] = "running"
         return web.json_response(self.describe(sandbox))
+
+    async def update(self, request: web.Request) -> web.Response:
+        change = await request.json()
+        sandbox = self.named(request)
+        assert change.keys() <= {"persistent", "tags", "currentSnapshotId", "snapshotExpiration"}
+        if "currentSnapshotId" in change:
+            self.storage.snapshot(change["currentSnapshotId"])
+        sandbox.info["config"] |= change
+        return web.json_response({"sandbox": self.describe(sandbox)["sandbox"]})
+
+    async def stop(self, request: web.Request) -> web.Response:
+        sandbox = self.in_session(request)
+        await self.end_session(sandbox, None)
+        return web.json_response({"session": sandbox.info["session"]})
+
+    async def snapshot(self, request: web.Request) -> web.Response:
+        order = await request.json() if request.can_read_body else {}
+        expiration = order.get("expiration", 30 * DAY_MS)
+        if expiration and expiration < DAY_MS:
+            raise Refusal(400, "the expiration is less than a day", "bad_request")
+        sandbox = self.in_session(request)
+        snapshot = await self.end_session(sandbox, expiration)
+        return web.json_response({"snapshot": snapshot, "session": sandbox.info["session"]})
 
     async def list_sandboxes(self, request: web.Request) -> web.Response:
         query = request.query
@@ -160,8 +239,9 @@ class VercelStandIn(HttpStandIn):
 
     async def remove(self, request: web.Request) -> web.Response:
         sandbox = self.named(request)
-        sandbox.info["session"]["status"] = "stopped"
-        await self.delete(sandbox)
+        async with sandbox.info["changing"]:
+            sandbox.info["session"]["status"] = "stopped"
+            await self.delete(sandbox)
         return web.json_response({"sandbox": self.describe(sandbox)["sandbox"]})
 
     async def extend(self, request: web.Request) -> web.Response:
