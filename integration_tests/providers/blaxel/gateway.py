@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator
 
 import aiohttp
 from aiohttp import web
-
 from integration_tests.providers.shared.box import Box
 from integration_tests.providers.shared.http_stand_in import HttpStandIn, Refusal
 

@@ -2,8 +2,9 @@
 
 import os
 
-from daytona import Daytona, DaytonaV2Client
 from daytona.v2 import DaytonaError, Resources, Sandbox, VolumeMount
+
+from daytona import Daytona, DaytonaV2Client
 
 EVERY_BYTE = bytes(range(256))
 IMAGE = "registry.example.test/made-up:1"

@@ -7,7 +7,6 @@ from http import HTTPStatus
 from typing import Any
 
 from aiohttp import web
-
 from integration_tests.providers.daytona.storage import PLATFORM_IMAGE, Storage, Stored
 from integration_tests.providers.daytona.toolbox import Toolbox, now
 from integration_tests.providers.shared.box import Spec

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
-
 from integration_tests.providers.daytona.toolbox import now
 from integration_tests.providers.shared.http_stand_in import Refusal
 

@@ -10,7 +10,6 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from aiohttp import BodyPartReader, WSMsgType, web
-
 from integration_tests.providers.shared.http_stand_in import Refusal
 from integration_tests.providers.shared.process import Pipe, Process
 from integration_tests.providers.shared.stand_in import Sandbox

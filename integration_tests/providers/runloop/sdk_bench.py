@@ -9,7 +9,9 @@ with Runloop() as client:
         if step == "create\n":
             box = client.devboxes.create_and_await_running().id
         elif step == "exec\n":
-            assert client.devboxes.execute_and_await_completion(box, command="true").exit_status == 0
+            assert (
+                client.devboxes.execute_and_await_completion(box, command="true").exit_status == 0
+            )
         else:
             client.devboxes.shutdown(box)
         print(flush=True)

@@ -4,12 +4,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from real_daemon import eventually
-from sandboxd import SandboxdError
-
 from integration_tests.providers.runloop.stand_in import BLUEPRINT, DEVBOX, EXECUTION
 from integration_tests.providers.shared.faults import Fault
 from integration_tests.providers.shared.network import SITES
+from real_daemon import eventually
+from sandboxd import SandboxdError
 
 
 def only(stand_in):
