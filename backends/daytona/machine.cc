@@ -122,7 +122,14 @@ class DaytonaMachine : public hosted::Machine {
                     "Daytona has not applied the network policy: ", StatusIn(api_, *policy));
   }
 
-  Task<absl::Status> Pause() override { return Move("/pause", "running", "pausing", "paused"); }
+  Task<absl::Status> Pause() override {
+    const absl::Status paused = co_await Move("/pause", "running", "pausing", "paused");
+    const int refusal = RefusalOf(paused);
+    if (refusal != 400 && refusal != hosted::kConflict && refusal != 422) co_return paused;
+    co_return Error(Reason::kCapabilityMissing,
+                    "Daytona cannot pause every sandbox, such as one with a volume or a GPU: ",
+                    paused.message());
+  }
 
   Task<absl::Status> Resume(std::chrono::seconds lifetime) override {
     CO_RETURN_IF_ERROR(co_await Move("/resume", "paused", kBooting, "running"));

@@ -56,7 +56,8 @@ Task<absl::StatusOr<std::string>> Sessions::Stop(Purpose purpose) {
   const absl::StatusOr<Json> made =
       co_await project_.api.Post(project_.SessionTarget(id, "snapshot"), body, Repeat::kSafe);
   if (made.ok()) last_snapshot_ = hosted::At(*made, "/snapshot");
-  CO_RETURN_IF_ERROR(co_await Settle());
+  // The id of one that was made must get out, even if the sandbox is being deleted.
+  if (const absl::Status settled = co_await Settle(); !made.ok()) CO_RETURN_IF_ERROR(settled);
   CO_ASSIGN_OR_RETURN(std::string snapshot, co_await SnapshotOf(id));
   if (!snapshot.empty()) co_return snapshot;
   CO_RETURN_IF_ERROR(made);

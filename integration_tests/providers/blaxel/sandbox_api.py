@@ -191,8 +191,9 @@ class SandboxApi:
         return await self._save(request, _path_of(request), content.encode())
 
     def _upload(self, request: web.Request) -> tuple[str, dict[int, bytes]]:
-        upload: tuple[str, dict[int, bytes]] | None
-        if upload := self._find(request).info.get(f"upload {request.match_info['upload']}"):
+        key = f"upload {request.match_info['upload']}"
+        upload: tuple[str, dict[int, bytes]] | None = self._find(request).info.get(key)
+        if upload:
             return upload
         raise Refusal(404, "upload not found")
 

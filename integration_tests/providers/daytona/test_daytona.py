@@ -7,7 +7,7 @@ from integration_tests.providers.daytona.storage import REGISTRY_IMAGE
 from integration_tests.providers.shared.faults import Fault
 from integration_tests.providers.shared.network import SITES
 from real_daemon import Daemon, eventually
-from sandboxd import SandboxdError
+from sandboxd import SandboxdError, v1
 
 ONE, TWO = SITES
 
@@ -73,6 +73,17 @@ def test_new_rules_hold_when_their_call_returns_though_a_reply_is_lost(stand_in,
         assert injection.struck == 1
         assert spec.network.permits(TWO)
         assert not spec.network.permits(ONE)
+
+
+def test_a_sandbox_with_a_volume_is_refused_a_pause_and_runs_on(stand_in, client, create):
+    client.volumes.create("data")
+    with create(mounts=[v1.Mount(volume="data", path="/data")]) as box:
+        with pytest.raises(SandboxdError) as raised:
+            box.pause()
+        assert raised.value.reason == "CAPABILITY_MISSING"
+        assert box.run(["true"]).ok
+    client.volumes.delete("data")
+    eventually(lambda: not stand_in.leftovers())
 
 
 def test_an_image_is_imported_once(stand_in, create):
