@@ -24,15 +24,15 @@ std::string VolumeTarget(const std::string& name) { return "/volumes/" + http::E
 
 // The firewall leaves only Blaxel's proxy, and that allows one name, which cannot exist. An empty
 // list would allow every name.
-hosted::Json BlockedNetwork() {
-  return hosted::ParseJson(R"({"firewall": {"rulesets": ["proxy"]},
+Json BlockedNetwork() {
+  return ParseJson(R"({"firewall": {"rulesets": ["proxy"]},
                                "proxy": {"allowedDomains": ["sandboxd.invalid"], "routing": []}})");
 }
 
 absl::StatusOr<std::string> NativeName(const hosted::Order& order, const std::string& key,
                                        std::string fallback) {
   if (!order.native.contains(key)) return fallback;
-  std::string text = hosted::TextAt(order.native, "/" + key);
+  std::string text = TextAt(order.native, "/" + key);
   if (text.empty()) return Error(Reason::kInvalidArgument, "native.", key, " must be a name");
   return text;
 }
@@ -46,41 +46,40 @@ class BlaxelProvider final : public hosted::Provider {
         volume_bytes_(volume_bytes) {}
 
   Task<absl::StatusOr<std::unique_ptr<hosted::Machine>>> Create(hosted::Order order) override {
-    CO_ASSIGN_OR_RETURN(const hosted::Json wanted, Define(order));
-    CO_ASSIGN_OR_RETURN(
-        const hosted::Json made,
-        co_await api_.Post("/sandboxes?createIfNotExist=true", wanted, hosted::Repeat::kSafe));
+    CO_ASSIGN_OR_RETURN(const Json wanted, Define(order));
+    CO_ASSIGN_OR_RETURN(const Json made, co_await api_.Post("/sandboxes?createIfNotExist=true",
+                                                            wanted, hosted::Repeat::kSafe));
     co_return std::make_unique<BlaxelMachine>(api_, std::move(order.name), made);
   }
 
   std::unique_ptr<hosted::Machine> Attach(std::string native_id) override {
-    return std::make_unique<BlaxelMachine>(api_, std::move(native_id), hosted::Json());
+    return std::make_unique<BlaxelMachine>(api_, std::move(native_id), Json());
   }
 
   // Blaxel cannot filter by label.
   Task<absl::StatusOr<hosted::Page>> List(std::string /*owner*/, std::string cursor) override {
     const std::string target = ListTarget(cursor);
-    CO_ASSIGN_OR_RETURN(const hosted::Json reply, co_await api_.Get(target));
-    if (!hosted::At(reply, "/meta").is_object()) {
+    CO_ASSIGN_OR_RETURN(const Json reply, co_await api_.Get(target));
+    if (!At(reply, "/meta").is_object()) {
       co_return hosted::BadReply(api_.config(), "it is no page");
     }
     hosted::Page page;
-    if (hosted::FlagAt(reply, "/meta/hasMore")) {
-      page.next = hosted::TextAt(reply, "/meta/nextCursor");
+    if (FlagAt(reply, "/meta/hasMore")) {
+      page.next = TextAt(reply, "/meta/nextCursor");
     }
-    for (const hosted::Json& sandbox : hosted::ListAt(reply, "/data")) {
-      const std::string name = hosted::TextAt(sandbox, "/metadata/name");
-      if (hosted::TextAt(sandbox, "/status") != "DELETING") page.sandboxes.emplace_back(name, name);
+    for (const Json& sandbox : ListAt(reply, "/data")) {
+      const std::string name = TextAt(sandbox, "/metadata/name");
+      if (TextAt(sandbox, "/status") != "DELETING") page.sandboxes.emplace_back(name, name);
     }
     co_return page;
   }
 
   // Blaxel goes on after its reply, and a volume is taken until it is done.
   Task<absl::Status> Delete(std::string native_id) override {
-    CO_ASSIGN_OR_RETURN(const hosted::Json sandbox, co_await api_.Delete(SandboxTarget(native_id)));
+    CO_ASSIGN_OR_RETURN(const Json sandbox, co_await api_.Delete(SandboxTarget(native_id)));
     const std::string holder = "sandbox:" + native_id;
-    for (const hosted::Json& volume : hosted::ListAt(sandbox, "/spec/volumes")) {
-      const std::string target = VolumeTarget(hosted::TextAt(volume, "/name"));
+    for (const Json& volume : ListAt(sandbox, "/spec/volumes")) {
+      const std::string target = VolumeTarget(TextAt(volume, "/name"));
       (co_await hosted::AwaitSettled(api_, target, holder, "/state/attachedTo")).IgnoreError();
     }
     co_return absl::OkStatus();
@@ -88,16 +87,16 @@ class BlaxelProvider final : public hosted::Provider {
 
   // A repeat finds its name taken.
   Task<absl::StatusOr<std::string>> MakeVolume(std::string name) override {
-    hosted::Json wanted;
+    Json wanted;
     wanted["metadata"]["name"] = name;
     wanted["spec"]["size"] = MebibytesIn(volume_bytes_);
     if (!region_.empty()) wanted["spec"]["region"] = region_;
     const absl::Status asked =
         (co_await api_.Post("/volumes", wanted, hosted::Repeat::kSafe)).status();
     if (hosted::RefusalOf(asked) != hosted::kConflict) CO_RETURN_IF_ERROR(asked);
-    CO_ASSIGN_OR_RETURN(const hosted::Json made,
+    CO_ASSIGN_OR_RETURN(const Json made,
                         co_await hosted::AwaitSettled(api_, VolumeTarget(name), "DEPLOYING"));
-    const std::string status = hosted::TextAt(made, "/status");
+    const std::string status = TextAt(made, "/status");
     if (status == "DEPLOYED") co_return name;
     co_return Error(Reason::kBackendFailed, "the volume at Blaxel is not DEPLOYED but ",
                     api_.config().Scrub(status));
@@ -112,13 +111,13 @@ class BlaxelProvider final : public hosted::Provider {
     return "/sandboxes" + http::Query({{"limit", "50"}, {"cursor", cursor}});
   }
 
-  absl::StatusOr<hosted::Json> Define(const hosted::Order& order) const {
+  absl::StatusOr<Json> Define(const hosted::Order& order) const {
     ASSIGN_OR_RETURN(const std::string image, NativeName(order, "image", image_));
     ASSIGN_OR_RETURN(const std::string region, NativeName(order, "region", region_));
     const uint64_t bytes = order.resources.memory_bytes;
-    hosted::Json sandbox;
+    Json sandbox;
     sandbox["metadata"] = {{"name", order.name}, {"labels", {{kOwnerLabel, order.owner}}}};
-    hosted::Json& spec = sandbox["spec"];
+    Json& spec = sandbox["spec"];
     spec["runtime"] = {{"image", image},
                        {"memory", bytes == 0 ? kDefaultMebibytes : MebibytesIn(bytes)},
                        {"ttl", TtlText(order.lifetime)}};
@@ -126,7 +125,7 @@ class BlaxelProvider final : public hosted::Provider {
     if (!region.empty()) spec["region"] = region;
     if (!order.open_network) spec["network"] = BlockedNetwork();
     if (order.native.contains("volumes")) {
-      spec["volumes"] = hosted::At(order.native, "/volumes");
+      spec["volumes"] = At(order.native, "/volumes");
       if (!spec["volumes"].is_array()) {
         return Error(Reason::kInvalidArgument, "native.volumes must be a list");
       }

@@ -21,9 +21,7 @@ namespace sandboxd::blaxel {
 namespace {
 
 using hosted::Api;
-using hosted::Json;
 using hosted::Repeat;
-using hosted::TextAt;
 
 constexpr std::chrono::seconds kShortestTtl{300};
 // The SDK sends no more in one request.
@@ -40,10 +38,10 @@ constexpr std::string_view kEndedStatuses =
     "FAILED TERMINATED DELETING DEACTIVATING DEACTIVATED ARCHIVING ARCHIVED UNARCHIVING";
 
 bool IsBlocked(const Json& sandbox) {
-  const Json& network = hosted::At(sandbox, "/spec/network");
-  const Json::array_t& rulesets = hosted::ListAt(network, "/firewall/rulesets");
+  const Json& network = At(sandbox, "/spec/network");
+  const Json::array_t& rulesets = ListAt(network, "/firewall/rulesets");
   return std::ranges::count(rulesets, Json("proxy")) > 0 &&
-         !hosted::ListAt(network, "/proxy/allowedDomains").empty();
+         !ListAt(network, "/proxy/allowedDomains").empty();
 }
 
 // Blaxel's variables would send commands to its proxy, which allows nothing. And the top of one of
@@ -51,8 +49,8 @@ bool IsBlocked(const Json& sandbox) {
 std::string PreambleFor(const Json& sandbox) {
   std::string preamble(IsBlocked(sandbox) ? kForgetProxy : "");
   const std::string owner = TextAt(sandbox, absl::StrCat("/metadata/labels/", kOwnerLabel));
-  for (const Json& volume : hosted::ListAt(sandbox, "/spec/volumes")) {
-    if (!TextAt(volume, "/name").starts_with(owner + "-") || hosted::FlagAt(volume, "/readOnly")) {
+  for (const Json& volume : ListAt(sandbox, "/spec/volumes")) {
+    if (!TextAt(volume, "/name").starts_with(owner + "-") || FlagAt(volume, "/readOnly")) {
       continue;
     }
     const std::string path = hosted::ShellQuoted(TextAt(volume, "/mountPath"));
@@ -197,7 +195,7 @@ Task<absl::StatusOr<std::unique_ptr<hosted::Pipe>>> BlaxelMachine::Run(std::stri
 Task<absl::Status> BlaxelMachine::SetExpiry(std::chrono::seconds remaining) {
   CO_ASSIGN_OR_RETURN(Json sandbox, co_await Describe());
   absl::Time created;
-  if (!hosted::At(sandbox, "/spec/runtime").is_object() ||
+  if (!At(sandbox, "/spec/runtime").is_object() ||
       !absl::ParseTime(absl::RFC3339_full, TextAt(sandbox, "/metadata/createdAt"), &created,
                        nullptr)) {
     co_return hosted::BadReply(control_.config(), "it has no runtime or no time of creation");

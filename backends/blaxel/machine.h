@@ -25,7 +25,7 @@ std::string SandboxTarget(std::string_view name);
 class BlaxelMachine final : public hosted::Machine {
  public:
   // `made` is the reply to its create, or null.
-  BlaxelMachine(const hosted::Api& control, std::string name, const hosted::Json& made);
+  BlaxelMachine(const hosted::Api& control, std::string name, const Json& made);
 
   std::string native_id() const override { return name_; }
   bool started() const override { return started_; }
@@ -38,7 +38,7 @@ class BlaxelMachine final : public hosted::Machine {
   Task<absl::Status> Resume(std::chrono::seconds lifetime) override;
 
  private:
-  Task<absl::StatusOr<hosted::Json>> Describe();
+  Task<absl::StatusOr<Json>> Describe();
   Task<absl::StatusOr<hosted::Api>> DataPlane();
   Task<absl::Status> KeepAwake();
 

@@ -55,24 +55,24 @@ class CloudflareProvider : public hosted::Provider {
 
   // This only makes up an id.
   Task<absl::Status> CheckAccess(std::string /*owner*/) override {
-    const hosted::Json nothing;
-    CO_ASSIGN_OR_RETURN(const hosted::Json reply,
+    const Json nothing;
+    CO_ASSIGN_OR_RETURN(const Json reply,
                         co_await api_.Post("/v1/sandbox", nothing, hosted::Repeat::kSafe));
-    if (!hosted::TextAt(reply, "/id").empty()) co_return absl::OkStatus();
+    if (!TextAt(reply, "/id").empty()) co_return absl::OkStatus();
     co_return hosted::BadReply(api_.config(), "it is not that of a sandbox bridge");
   }
 
   Task<absl::StatusOr<std::unique_ptr<hosted::Machine>>> Create(hosted::Order order) override {
     const std::shared_ptr<Container> container = ContainerOf(NativeIdOf(order.name));
-    const absl::StatusOr<hosted::Json> reply = co_await container->Start();
+    const absl::StatusOr<Json> reply = co_await container->Start();
     if (IsFull(reply.status())) {
       co_return Error(Reason::kBackendFull, reply.status().message());
     }
     CO_RETURN_IF_ERROR(reply);
-    if (!hosted::FlagAt(*reply, "/running")) {
+    if (!FlagAt(*reply, "/running")) {
       co_return hosted::BadReply(api_.config(), "the container does not run");
     }
-    if (hosted::FlagAt(*reply, "/blocks_network") == order.open_network) {
+    if (FlagAt(*reply, "/blocks_network") == order.open_network) {
       co_return Error(Reason::kBackendUnavailable,
                       order.open_network
                           ? "the Worker blocks the network, so set the key blocks_network"

@@ -31,7 +31,7 @@ Task<absl::StatusOr<T>> Container::ToItsEnd(Task<absl::StatusOr<T>> request) {
   co_return *std::move(answer->value);
 }
 
-Task<absl::StatusOr<hosted::Json>> Container::Start() {
+Task<absl::StatusOr<Json>> Container::Start() {
   http::Request request;
   request.target = Route("/running");
   request.timeout = config().create_timeout;
@@ -56,8 +56,8 @@ Task<absl::StatusOr<std::string>> Container::GetFile(std::string path) {
 }
 
 Task<absl::StatusOr<std::unique_ptr<http::ResponseStream>>> Container::Exec(std::string script) {
-  hosted::Json body;
-  body["argv"] = hosted::Json::array({"/bin/sh", "-c", std::move(script)});
+  Json body;
+  body["argv"] = Json::array({"/bin/sh", "-c", std::move(script)});
   return ToItsEnd(
       api_.Open(hosted::JsonRequest("POST", Route("/exec"), body), hosted::Repeat::kNever));
 }

@@ -23,7 +23,7 @@ class Container {
   const hosted::Config& config() const { return api_.config(); }
 
   // Returns the reply of `running`. It is sent once, as two at a time would start two containers.
-  Task<absl::StatusOr<hosted::Json>> Start();
+  Task<absl::StatusOr<Json>> Start();
 
   // `path` lies in /workspace, and needs no escaping. It may be written twice.
   Task<absl::Status> PutFile(std::string path, std::string bytes);

@@ -53,8 +53,7 @@ class ExecPipe : public hosted::Pipe {
     if (event->name.empty()) co_return hosted::BadReply(config, "a command's event has no name");
     std::string output;
     if (event->name == "error") {
-      co_return hosted::Refusal(config, 502,
-                                hosted::TextAt(hosted::ParseJson(event->data), "/error"));
+      co_return hosted::Refusal(config, 502, TextAt(ParseJson(event->data), "/error"));
     }
     if (event->name == "exit") {
       if (!std::exchange(had_output_, false)) co_return std::nullopt;

@@ -20,10 +20,8 @@ namespace sandboxd::daytona {
 namespace {
 
 using hosted::Api;
-using hosted::Json;
 using hosted::RefusalOf;
 using hosted::Repeat;
-using hosted::TextAt;
 
 constexpr const char* kCloudUrl = "https://api.daytona.com";
 constexpr const char* kUrlVariable = "DAYTONA_V2_API_URL";
@@ -84,7 +82,7 @@ class DaytonaProvider : public hosted::Provider {
 
   // A deployment has a search, which lags by seconds, or else a plain list.
   Task<absl::StatusOr<hosted::Page>> List(std::string owner, std::string cursor) override {
-    const std::string labels = hosted::TextOf({{kOwnerLabel, owner}});
+    const std::string labels = TextOf({{kOwnerLabel, owner}});
     const std::string search =
         "/sandboxes/search" + http::Query({{"labels", labels}, {"cursor", cursor}});
     absl::StatusOr<Json> reply = co_await api_.Get(search);
@@ -94,12 +92,12 @@ class DaytonaProvider : public hosted::Provider {
       reply = co_await api_.Get(list);
     }
     CO_RETURN_IF_ERROR(reply.status());
-    if (!hosted::At(*reply, "/sandboxes").is_array()) {
+    if (!At(*reply, "/sandboxes").is_array()) {
       co_return hosted::BadReply(api_.config(), "it has no list of sandboxes");
     }
     hosted::Page page;
     page.next = TextAt(*reply, "/next_cursor");
-    for (const Json& sandbox : hosted::ListAt(*reply, "/sandboxes")) {
+    for (const Json& sandbox : ListAt(*reply, "/sandboxes")) {
       if (TextAt(sandbox, "/status").starts_with("delet")) continue;
       page.sandboxes.push_back({TextAt(sandbox, "/name"), TextAt(sandbox, "/id")});
     }

@@ -20,11 +20,9 @@ namespace {
 using hosted::Api;
 using hosted::AwaitSettled;
 using hosted::IsAmong;
-using hosted::Json;
 using hosted::RefusalOf;
 using hosted::Repeat;
 using hosted::State;
-using hosted::TextAt;
 
 constexpr int kTokenRefused = 401;
 constexpr int kStaleTag = 412;
@@ -87,7 +85,7 @@ class DaytonaMachine : public hosted::Machine {
         {"keepLogs", "none"}, {"terminal", {{"cols", 80}, {"rows", 24}}}};
     const http::Request request = hosted::JsonRequest("POST", "/processes", body);
     CO_ASSIGN_OR_RETURN(const http::Response made, co_await SendToToolbox(request));
-    const std::string process = TextAt(hosted::ParseJson(made.body), "/id");
+    const std::string process = TextAt(ParseJson(made.body), "/id");
     if (process.empty()) co_return hosted::BadReply(api_.config(), "its process has no id");
     CO_ASSIGN_OR_RETURN(const Api toolbox, co_await Toolbox());
     const std::string target = absl::StrCat("/processes/", http::Escape(process), "/attach");
@@ -114,8 +112,8 @@ class DaytonaMachine : public hosted::Machine {
       policy = co_await AwaitSettled(api_, path_ + "/network-policy", "pending");
       CO_RETURN_IF_ERROR(policy.status());
     }
-    const Json& applied = hosted::At(*policy, "/applied_revision");
-    if (applied.is_number() && applied == hosted::At(*policy, "/desired_revision")) {
+    const Json& applied = At(*policy, "/applied_revision");
+    if (applied.is_number() && applied == At(*policy, "/desired_revision")) {
       co_return absl::OkStatus();
     }
     co_return Error(Reason::kBackendFailed,

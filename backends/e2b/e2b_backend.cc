@@ -22,10 +22,8 @@ namespace sandboxd::e2b {
 namespace {
 
 using hosted::Api;
-using hosted::Json;
 using hosted::RefusalOf;
 using hosted::Repeat;
-using hosted::TextAt;
 
 constexpr const char* kUsualDomain = "e2b.app";
 constexpr const char* kOwnerKey = "sandboxd_owner";
@@ -249,7 +247,7 @@ class E2bProvider : public hosted::Provider {
     for (const auto& [option, field] :
          {std::pair("cpu_count", "cpuCount"), std::pair("memory_mb", "memoryMB")}) {
       if (!order.native.contains(option)) continue;
-      const int64_t count = hosted::NumberAt(order.native.at(option), "");
+      const int64_t count = NumberAt(order.native.at(option), "");
       if (count < 1 || order.native.at(option) != Json(count)) {
         return Error(Reason::kInvalidArgument, "native.", option, " must be a whole number from 1");
       }

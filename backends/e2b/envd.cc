@@ -11,15 +11,13 @@
 namespace sandboxd::e2b {
 namespace {
 
-using hosted::Json;
-
 // An envelope is a byte of flags, a big-endian length of four bytes, and that much JSON.
 constexpr size_t kEnvelopeHeadBytes = 5;
 constexpr size_t kMaxEnvelopeBytes = size_t{4} << 20U;
 constexpr char kLastEnvelope = 2;
 
 std::string InEnvelope(const Json& message) {
-  const std::string text = hosted::TextOf(message);
+  const std::string text = TextOf(message);
   std::string envelope(1, '\0');
   for (const unsigned shift : {24U, 16U, 8U, 0U})
     envelope += static_cast<char>(text.size() >> shift);
@@ -44,11 +42,10 @@ class ProcessPipe : public hosted::Pipe {
 
   Task<absl::StatusOr<std::optional<std::string>>> Read() override {
     CO_ASSIGN_OR_RETURN(const std::optional<Json> message, co_await NextMessage());
-    if (!message || hosted::At(*message, "/event/end").is_object()) co_return std::nullopt;
-    if (pid_ == 0) pid_ = hosted::NumberAt(*message, "/event/start/pid");
+    if (!message || At(*message, "/event/end").is_object()) co_return std::nullopt;
+    if (pid_ == 0) pid_ = NumberAt(*message, "/event/start/pid");
     std::string output;
-    if (pid_ == 0 ||
-        !absl::Base64Unescape(hosted::TextAt(*message, "/event/data/stdout"), &output)) {
+    if (pid_ == 0 || !absl::Base64Unescape(TextAt(*message, "/event/data/stdout"), &output)) {
       co_return hosted::BadReply(envd_.config(), "a command's event is malformed");
     }
     co_return output;
@@ -75,15 +72,15 @@ class ProcessPipe : public hosted::Pipe {
       co_return hosted::BadReply(envd_.config(), "an event is too large");
     CO_RETURN_IF_ERROR(co_await Fill(kEnvelopeHeadBytes + size));
     const bool is_last = unread_[0] == kLastEnvelope;
-    std::optional<Json> message(std::in_place, hosted::ParseJson(std::string_view(unread_).substr(
-                                                   kEnvelopeHeadBytes, size)));
+    std::optional<Json> message(
+        std::in_place, ParseJson(std::string_view(unread_).substr(kEnvelopeHeadBytes, size)));
     unread_.erase(0, kEnvelopeHeadBytes + size);
     if (!message->is_object()) co_return hosted::BadReply(envd_.config(), "it is malformed JSON");
     if (!is_last) co_return message;
-    const std::string code = hosted::TextAt(*message, "/error/code");
+    const std::string code = TextAt(*message, "/error/code");
     if (code.empty()) co_return std::nullopt;
     co_return hosted::Refusal(envd_.config(), code == "unavailable" ? 503 : 400,
-                              code + ": " + hosted::TextAt(*message, "/error/message"));
+                              code + ": " + TextAt(*message, "/error/message"));
   }
 
   Task<absl::Status> Fill(size_t bytes) {

@@ -13,8 +13,8 @@
 #include "absl/status/statusor.h"
 #include "backends/hosted/config.h"
 #include "backends/hosted/errors.h"
-#include "backends/hosted/json.h"
 #include "backends/http/client.h"
+#include "backends/json/json.h"
 #include "base/async/task.h"
 
 namespace sandboxd::hosted {

@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "backends/hosted/api.h"
-#include "backends/hosted/json.h"
+#include "backends/json/json.h"
 #include "base/async/task.h"
 
 namespace sandboxd::hosted {

@@ -17,7 +17,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "backends/hosted/json.h"
+#include "backends/json/json.h"
 #include "base/async/task.h"
 #include "daemon/core/sandbox_values.h"
 

@@ -11,7 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "backends/hosted/errors.h"
-#include "backends/hosted/json.h"
+#include "backends/json/json.h"
 #include "backends/modal/wire.pb.h"
 #include "base/status_macros.h"
 #include "base/version.h"
@@ -28,7 +28,7 @@ system_clock::time_point WhenToRenew(std::string_view jwt) {
   std::string claims;
   if (parts.size() != 3 || !absl::WebSafeBase64Unescape(parts[1], &claims)) return now;
   const int64_t seconds = system_clock::to_time_t(now);
-  const int64_t end = hosted::NumberAt(hosted::ParseJson(claims), "/exp");
+  const int64_t end = NumberAt(ParseJson(claims), "/exp");
   return now + std::chrono::seconds((std::clamp(end, seconds, seconds + 1200) - seconds) / 2);
 }
 

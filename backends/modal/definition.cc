@@ -18,7 +18,7 @@ constexpr uint32_t kIdleSeconds = 600;
 absl::StatusOr<std::string> NativeText(const hosted::Order& order, const std::string& key,
                                        std::string fallback) {
   if (!order.native.contains(key)) return fallback;
-  std::string text = hosted::TextAt(order.native, "/" + key);
+  std::string text = TextAt(order.native, "/" + key);
   if (text.empty()) return Error(Reason::kInvalidArgument, "native.", key, " must be a name");
   return text;
 }

@@ -32,10 +32,10 @@ class EventsAndPosts : public hosted::Pipe {
 
   Task<absl::Status> Write(std::string bytes) override {
     if (bytes.empty()) co_return absl::OkStatus();
-    const hosted::Json body = {{"text", std::move(bytes)}};
-    CO_ASSIGN_OR_RETURN(const hosted::Json reply,
+    const Json body = {{"text", std::move(bytes)}};
+    CO_ASSIGN_OR_RETURN(const Json reply,
                         co_await api_.Post(path_ + "/send_std_in", body, hosted::Repeat::kSafe));
-    if (hosted::FlagAt(reply, "/success")) co_return absl::OkStatus();
+    if (FlagAt(reply, "/success")) co_return absl::OkStatus();
     co_return hosted::BadReply(api_.config(), "the command took no input");
   }
 
@@ -50,14 +50,14 @@ class EventsAndPosts : public hosted::Pipe {
     }
     CO_ASSIGN_OR_RETURN(const auto event, co_await hosted::ReadServerEvent(*events_));
     if (!event) co_return std::nullopt;
-    const hosted::Json update = hosted::ParseJson(event->data);
+    const Json update = ParseJson(event->data);
     if (event->name == "error") {
-      const bool timed_out = hosted::NumberAt(update, "/code") == kAskAgain ||
-                             hosted::TextAt(update, "/code") == "408";
+      const bool timed_out =
+          NumberAt(update, "/code") == kAskAgain || TextAt(update, "/code") == "408";
       co_return hosted::Refusal(api_.config(), timed_out ? kAskAgain : 500, event->data);
     }
     if (!update.is_object()) co_return hosted::BadReply(api_.config(), "an event is no JSON");
-    std::string output = hosted::TextAt(update, "/output");
+    std::string output = TextAt(update, "/output");
     offset_ += output.size();
     co_return output;
   }

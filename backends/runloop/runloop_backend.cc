@@ -26,11 +26,8 @@ namespace sandboxd::runloop {
 namespace {
 
 using hosted::Api;
-using hosted::Json;
-using hosted::ListAt;
 using hosted::Repeat;
 using hosted::State;
-using hosted::TextAt;
 
 constexpr const char* kSnapshots = "/v1/devboxes/disk_snapshots";
 constexpr const char* kPolicies = "/v1/network-policies";
@@ -56,7 +53,7 @@ absl::StatusOr<std::string> IdIn(const Api& api, const Json& reply, std::string_
 }
 
 bool DeniesAll(const Json& policy) {
-  const Json& egress = hosted::At(policy, "/egress");
+  const Json& egress = At(policy, "/egress");
   return egress.is_object() && egress.contains("allow_all") &&
          std::ranges::all_of(egress,
                              [](const Json& rule) { return rule == false || rule.empty(); });
@@ -189,10 +186,10 @@ class RunloopProvider : public hosted::Provider {
     // An empty page has no id to go on from.
     for (int attempt = 1; attempt <= hosted::kAttempts; ++attempt) {
       CO_ASSIGN_OR_RETURN(reply, co_await api_.Get("/v1/devboxes" + query));
-      if (!ListAt(reply, "/devboxes").empty() || !hosted::FlagAt(reply, "/has_more")) break;
+      if (!ListAt(reply, "/devboxes").empty() || !FlagAt(reply, "/has_more")) break;
       co_await Sleep(hosted::Backoff(attempt));
     }
-    if (!hosted::At(reply, "/devboxes").is_array()) {
+    if (!At(reply, "/devboxes").is_array()) {
       co_return hosted::BadReply(api_.config(), "it has no list of devboxes");
     }
     hosted::Page page;
@@ -200,7 +197,7 @@ class RunloopProvider : public hosted::Provider {
       after = TextAt(devbox, "/id");
       page.sandboxes.push_back({TextAt(devbox, "/name"), after});
     }
-    if (hosted::FlagAt(reply, "/has_more")) {
+    if (FlagAt(reply, "/has_more")) {
       page.next = absl::StrCat(status, "/", after);
     } else if (status != kLiveStatuses.back()) {
       page.next = *(std::ranges::find(kLiveStatuses, status) + 1);
@@ -290,7 +287,7 @@ class RunloopProvider : public hosted::Provider {
         after = TextAt(policy, "/id");
         if (TextAt(policy, "/name") == kPolicyName && DeniesAll(policy)) co_return after;
       }
-      if (!hosted::FlagAt(found, "/has_more")) co_return std::string();
+      if (!FlagAt(found, "/has_more")) co_return std::string();
     }
     co_return hosted::BadReply(api_.config(), "its list of policies does not end");
   }

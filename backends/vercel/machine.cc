@@ -17,11 +17,8 @@ namespace sandboxd::vercel {
 namespace {
 
 using hosted::Api;
-using hosted::Json;
-using hosted::NumberAt;
 using hosted::Repeat;
 using hosted::State;
-using hosted::TextAt;
 using std::chrono::milliseconds;
 
 class VercelMachine : public hosted::Machine {
@@ -85,7 +82,7 @@ class VercelMachine : public hosted::Machine {
                         {"cwd", "/"},
                         {"cols", 80},
                         {"rows", 24}};
-    const std::string message = hosted::TextOf(start);
+    const std::string message = TextOf(start);
     CO_RETURN_IF_ERROR(co_await socket->SendText(message));
     co_return hosted::BinaryMessagePipe(std::move(socket));
   }

@@ -11,7 +11,7 @@ namespace sandboxd::vercel {
 
 // `created` is the reply to its create, or null. `project` must outlive it.
 std::unique_ptr<hosted::Machine> MachineOf(const Project& project, std::string name,
-                                           const hosted::Json& created);
+                                           const Json& created);
 
 }  // namespace sandboxd::vercel
 

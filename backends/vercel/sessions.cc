@@ -10,9 +10,7 @@
 namespace sandboxd::vercel {
 namespace {
 
-using hosted::Json;
 using hosted::Repeat;
-using hosted::TextAt;
 using Purpose = Sessions::Purpose;
 
 constexpr int kMaxSnapshotPages = 100;
@@ -55,7 +53,7 @@ Task<absl::StatusOr<std::string>> Sessions::Stop(Purpose purpose) {
   // A repeat finds the session stopped, and makes no second one.
   const absl::StatusOr<Json> made =
       co_await project_.api.Post(project_.SessionTarget(id, "snapshot"), body, Repeat::kSafe);
-  if (made.ok()) last_snapshot_ = hosted::At(*made, "/snapshot");
+  if (made.ok()) last_snapshot_ = At(*made, "/snapshot");
   // The id of one that was made must get out, even if the sandbox is being deleted.
   if (const absl::Status settled = co_await Settle(); !made.ok()) CO_RETURN_IF_ERROR(settled);
   CO_ASSIGN_OR_RETURN(std::string snapshot, co_await SnapshotOf(id));
@@ -89,7 +87,7 @@ Task<absl::Status> Sessions::Resume() {
 
 Task<absl::Status> Sessions::Delete() {
   CO_RETURN_IF_ERROR(co_await Refresh());
-  const bool has_drives = !hosted::At(reply_, "/sandbox/mounts").empty();
+  const bool has_drives = !At(reply_, "/sandbox/mounts").empty();
   if (has_drives || is_resumable()) CO_RETURN_IF_ERROR(co_await Settle());
   // It is the stop of a session that commits what it wrote to a drive.
   if (has_drives && status() == "running") {
@@ -133,7 +131,7 @@ Task<absl::Status> Sessions::Update(const Json& change) {
 
 // Only a persistent sandbox gets its disk back, but each end of one leaves a snapshot.
 Task<absl::Status> Sessions::Tag(std::optional<Purpose> purpose) {
-  Json tags = hosted::At(reply_, "/sandbox/tags");
+  Json tags = At(reply_, "/sandbox/tags");
   if (!tags.is_object()) co_return hosted::BadReply(project_.api.config(), "it has no tags");
   tags.erase(TagFor(Purpose::kPause));
   tags.erase(TagFor(Purpose::kCopy));
@@ -158,8 +156,8 @@ Task<absl::StatusOr<std::string>> Sessions::SnapshotOf(std::string session_id) {
                                            {"cursor", cursor}});
     CO_ASSIGN_OR_RETURN(const Json page,
                         co_await project_.api.Get("/v2/sandboxes/snapshots" + query));
-    if (!hosted::At(page, "/snapshots").is_array()) break;
-    for (const Json& snapshot : hosted::ListAt(page, "/snapshots")) {
+    if (!At(page, "/snapshots").is_array()) break;
+    for (const Json& snapshot : ListAt(page, "/snapshots")) {
       if (is_wanted(snapshot)) co_return TextAt(snapshot, "/id");
     }
     cursor = TextAt(page, "/pagination/next");

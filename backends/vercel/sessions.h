@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "backends/hosted/json.h"
+#include "backends/json/json.h"
 #include "backends/vercel/project.h"
 #include "base/async/task.h"
 
@@ -24,14 +24,14 @@ class Sessions {
   };
 
   // `created` is the reply to its create, or null. `project` must outlive this.
-  Sessions(const Project& project, std::string name, hosted::Json created);
+  Sessions(const Project& project, std::string name, Json created);
 
   // Reads the sandbox anew.
   Task<absl::Status> Refresh();
 
   // These tell what was last read.
-  const hosted::Json& session() const { return hosted::At(reply_, "/session"); }
-  std::string status() const { return hosted::TextAt(session(), "/status"); }
+  const Json& session() const { return At(reply_, "/session"); }
+  std::string status() const { return TextAt(session(), "/status"); }
   bool is_resumable() const;
 
   // Of a call on the current session.
@@ -50,9 +50,9 @@ class Sessions {
   std::string ReadTarget(bool resume) const;
   // The session that was stopped for `purpose`, if any.
   std::string Tagged(Purpose purpose) const;
-  Task<absl::Status> Take(Task<absl::StatusOr<hosted::Json>> reading);
+  Task<absl::Status> Take(Task<absl::StatusOr<Json>> reading);
   Task<absl::Status> Settle();
-  Task<absl::Status> Update(const hosted::Json& change);
+  Task<absl::Status> Update(const Json& change);
   Task<absl::Status> Tag(std::optional<Purpose> purpose);
   // Empty if that session has none.
   Task<absl::StatusOr<std::string>> SnapshotOf(std::string session_id);
@@ -60,8 +60,8 @@ class Sessions {
 
   const Project& project_;
   const std::string name_;
-  hosted::Json reply_;
-  hosted::Json last_snapshot_;
+  Json reply_;
+  Json last_snapshot_;
 };
 
 }  // namespace sandboxd::vercel

@@ -24,9 +24,7 @@ namespace sandboxd::vercel {
 namespace {
 
 using hosted::Api;
-using hosted::Json;
 using hosted::Repeat;
-using hosted::TextAt;
 
 constexpr const char* kOwnerTag = "sandboxd";
 
@@ -60,12 +58,12 @@ class VercelProvider : public hosted::Provider {
                                            {"limit", "50"},
                                            {"cursor", cursor}});
     CO_ASSIGN_OR_RETURN(const Json reply, co_await project_.api.Get("/v2/sandboxes" + query));
-    if (!hosted::At(reply, "/sandboxes").is_array()) {
+    if (!At(reply, "/sandboxes").is_array()) {
       co_return hosted::BadReply(project_.api.config(), "it has no list of sandboxes");
     }
     hosted::Page page;
     page.next = TextAt(reply, "/pagination/next");
-    for (const Json& sandbox : hosted::ListAt(reply, "/sandboxes")) {
+    for (const Json& sandbox : ListAt(reply, "/sandboxes")) {
       const std::string name = TextAt(sandbox, "/name");
       page.sandboxes.push_back({name, name});
     }
@@ -137,7 +135,7 @@ Json ClaimsOf(const Secret& token) {
   const std::vector<std::string_view> parts = absl::StrSplit(SecretAccess::Reveal(token), '.');
   std::string claims;
   if (parts.size() != 3 || !absl::WebSafeBase64Unescape(parts[1], &claims)) return {};
-  return hosted::ParseJson(claims);
+  return ParseJson(claims);
 }
 
 absl::StatusOr<std::string> ReadId(Settings& table, hosted::Config& config, std::string_view key,

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import random
+import signal
 import time
 
 import pytest
@@ -59,6 +60,15 @@ def test_the_firewall_can_be_left_out(stand_in):
     ):
         assert allowed(stand_in) == box.info.direct_hosts == []
         assert box.info.network_enforcement == v1.NETWORK_ENFORCEMENT_PROXY
+
+
+def test_a_rule_that_a_reload_adds_closes_the_firewall(stand_in, daemon, create):
+    with create(allow=[ONE, TWO]):
+        assert allowed(stand_in) == [ONE, TWO]
+        with (daemon.folder / "config.toml").open("a") as config:
+            config.write(f'[[policy.egress]]\neffect = "deny"\nhosts = ["{ONE}"]\n')
+        daemon.process.send_signal(signal.SIGHUP)
+        eventually(lambda: ONE not in allowed(stand_in))
 
 
 def test_a_narrowing_that_failed_is_finished_by_the_next_daemon(stand_in, daemon, create):
