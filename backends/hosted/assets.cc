@@ -87,7 +87,7 @@ void Assets::Note(const std::string& id, const SandboxSpec& spec) {
 }
 
 absl::StatusOr<HeldContents> Assets::Open(std::string_view handle) {
-  const auto kept = std::make_shared<KeptAsset>();
+  auto kept = std::make_shared<KeptAsset>();
   ASSIGN_OR_RETURN(kept->asset, AssetOf(handle));
   if (kept->asset.name.empty()) return kept;
   std::weak_ptr<const Contents>& held = held_[kept->asset.name];

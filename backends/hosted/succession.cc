@@ -44,8 +44,8 @@ std::string PadIn(std::string_view entry) {
 
 }  // namespace
 
-Succession::Succession(std::shared_ptr<Site> site, const SandboxSpec& spec, Ledger& ledger)
-    : site_(std::move(site)), spec_(spec), ledger_(ledger) {
+Succession::Succession(std::shared_ptr<Site> site, SandboxSpec spec, Ledger& ledger)
+    : site_(std::move(site)), spec_(std::move(spec)), ledger_(ledger) {
   spec_.environment.clear();
 }
 

@@ -18,7 +18,7 @@ namespace sandboxd::hosted {
 // between, so Start may be repeated.
 class Succession {
  public:
-  Succession(std::shared_ptr<Site> site, const SandboxSpec& spec, Ledger& ledger);
+  Succession(std::shared_ptr<Site> site, SandboxSpec spec, Ledger& ledger);
 
   // Learns whether an earlier daemon has prepared one.
   Task<absl::Status> Recall();
