@@ -1,11 +1,8 @@
 #include "backends/hosted/config.h"
 
-#include <curl/curl.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
-#include <memory>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -15,6 +12,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "backends/http/client.h"
+#include "backends/http/origin.h"
 #include "backends/system/files.h"
 #include "base/status_macros.h"
 #include "base/text.h"
@@ -24,27 +22,6 @@
 
 namespace sandboxd::hosted {
 namespace {
-
-struct Origin {
-  bool uses_tls = false;
-  std::string host;  // In lower case. Empty if it was no URL of HTTP or WebSocket.
-};
-
-// libcurl reads it, so that the host that is checked is the one that is dialled.
-Origin OriginOf(std::string_view text) {
-  const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
-  const auto part = [&](CURLUPart which) {
-    char* found = nullptr;
-    curl_url_get(url.get(), which, &found, 0);
-    const std::unique_ptr<char, void (*)(void*)> owned(found, curl_free);
-    return absl::AsciiStrToLower(found == nullptr ? "" : found);
-  };
-  if (curl_url_set(url.get(), CURLUPART_URL, std::string(text).c_str(), 0) != CURLUE_OK) return {};
-  const std::string scheme = part(CURLUPART_SCHEME);
-  const bool uses_tls = scheme == "https" || scheme == "wss";
-  if (!uses_tls && scheme != "http" && scheme != "ws") return {};
-  return {uses_tls, part(CURLUPART_HOST)};
-}
 
 bool IsBeneath(const std::string& host, const std::vector<std::string>& domains) {
   return std::ranges::any_of(domains, [&](const std::string& domain) {
@@ -87,7 +64,7 @@ absl::Status ReadServer(Settings& table, Config& config) {
   Traits& traits = config.traits;
   ASSIGN_OR_RETURN(traits.url,
                    Config::OptionalText(table, "url", traits.url_variables, traits.url));
-  const Origin origin = OriginOf(traits.url);
+  const http::Origin origin = http::OriginOf(traits.url);
   if (!IsBeneath(origin.host, traits.domains)) traits.domains.clear();
   ASSIGN_OR_RETURN(traits.domains, table.GetStrings("domains", traits.domains));
   for (std::string& domain : traits.domains) {
@@ -235,8 +212,8 @@ absl::StatusOr<std::string> Config::OptionalText(Settings& table, std::string_vi
 }
 
 absl::Status Config::CheckTrusted(std::string_view url) const {
-  const Origin named = OriginOf(url);
-  const Origin own = OriginOf(endpoint.url);
+  const http::Origin named = http::OriginOf(url);
+  const http::Origin own = http::OriginOf(endpoint.url);
   if (!named.host.empty() && ((named.host == own.host && named.uses_tls == own.uses_tls) ||
                               (named.uses_tls && IsBeneath(named.host, traits.domains)))) {
     return absl::OkStatus();

@@ -1,7 +1,5 @@
 #include "backends/kubernetes/exec_plugin.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -9,14 +7,20 @@
 #include <cerrno>
 #include <chrono>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <memory>
 #include <string_view>
+#include <system_error>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "backends/json/json.h"
+#include "backends/local/helper_process.h"
 #include "backends/system/files.h"
 #include "backends/system/status.h"
 #include "base/async/task_group.h"
@@ -34,42 +38,38 @@ absl::Status PluginFailure(const ExecPlugin& plugin, const Parts&... parts) {
                " ", parts...);
 }
 
-std::vector<char*> PointersTo(std::vector<std::string>& texts) {
-  std::vector<char*> pointers;
-  pointers.reserve(texts.size() + 1);
-  for (std::string& text : texts) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
+// `command` itself if it is a path, or is not found.
+std::string FindOnPath(const std::string& command) {
+  if (absl::StrContains(command, '/')) return command;
+  const char* const path = std::getenv("PATH");
+  for (const std::string_view folder : absl::StrSplit(path ? path : "/usr/bin:/bin", ':')) {
+    const std::string file = absl::StrCat(folder, "/", command);
+    std::error_code ignored;
+    if (folder.starts_with('/') && std::filesystem::is_regular_file(file, ignored) &&
+        access(file.c_str(), X_OK) == 0) {
+      return file;
+    }
+  }
+  return command;
 }
 
-// In a session of its own, so that it finds no terminal and can be killed with its children.
-absl::StatusOr<pid_t> SpawnPlugin(const ExecPlugin& plugin, UniqueFd output, UniqueFd errors) {
-  std::vector<std::string> argv = plugin.argv;
-  std::vector<std::string> variables;
+absl::StatusOr<HelperProcess> StartPlugin(const ExecPlugin& plugin, UniqueFd output,
+                                          UniqueFd errors) {
+  HelperProcess::Options options = {
+      .argv = plugin.argv,
+      .descriptors = {{STDOUT_FILENO, output.get()}, {STDERR_FILENO, errors.get()}}};
+  options.argv.front() = FindOnPath(plugin.argv.front());
   for (char** each = environ; *each != nullptr; ++each) {
     if (!plugin.environment.contains({*each, std::strcspn(*each, "=")})) {
-      variables.emplace_back(*each);
+      options.environment.emplace_back(*each);
     }
   }
   for (const auto& [name, value] : plugin.environment) {
-    variables.push_back(absl::StrCat(name, "=", value));
+    options.environment.push_back(absl::StrCat(name, "=", value));
   }
-  posix_spawn_file_actions_t actions = {};
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, errors.get(), STDERR_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-  posix_spawnattr_t attributes = {};
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-  pid_t pid = 0;
-  const int error = posix_spawnp(&pid, argv.front().c_str(), &actions, &attributes,
-                                 PointersTo(argv).data(), PointersTo(variables).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error == 0) return pid;
-  return PluginFailure(plugin, "cannot be started: ", std::strerror(error),
+  Result<HelperProcess> process = HelperProcess::Start(options);
+  if (process.ok()) return std::move(*process);
+  return PluginFailure(plugin, "cannot be started: ", process.status().message,
                        plugin.install_hint.empty() ? "" : "; ", Printable(plugin.install_hint));
 }
 
@@ -88,12 +88,13 @@ Task<> DrainPipe(UniqueFd read_end, std::string* text) {
   }
 }
 
-// Its stdout ends as it exits, so the second wait is a moment.
-Task<int> AwaitPlugin(pid_t pid, UniqueFd read_end, std::string* output) {
+// Leaves it unreaped. Its stdout ends as it exits, so the second wait is a moment.
+Task<> AwaitPlugin(pid_t pid, UniqueFd read_end, std::string* output) {
   co_await DrainPipe(std::move(read_end), output);
-  int status = 0;
-  while (waitpid(pid, &status, WNOHANG) == 0) co_await Sleep(std::chrono::milliseconds(5));
-  co_return status;
+  siginfo_t exit = {};
+  while (waitid(P_PID, pid, &exit, WEXITED | WNOHANG | WNOWAIT) == 0 && exit.si_pid == 0) {
+    co_await Sleep(std::chrono::milliseconds(5));
+  }
 }
 
 absl::StatusOr<Credential> ReadCredential(const ExecPlugin& plugin, const Json& printed) {
@@ -121,25 +122,23 @@ absl::StatusOr<Credential> ReadCredential(const ExecPlugin& plugin, const Json& 
 Task<absl::StatusOr<Credential>> RunExecPlugin(const ExecPlugin& plugin) {
   CO_ASSIGN_OR_RETURN(Pipe out, BackendStatusOr(MakePipe()));
   CO_ASSIGN_OR_RETURN(Pipe err, BackendStatusOr(MakePipe()));
-  CO_ASSIGN_OR_RETURN(const pid_t pid,
-                      SpawnPlugin(plugin, std::move(out.write_end), std::move(err.write_end)));
-  std::optional<int> status;
-  const absl::Cleanup reap = [&] {
-    if (status) return;
-    kill(-pid, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0));
+  CO_ASSIGN_OR_RETURN(HelperProcess process,
+                      StartPlugin(plugin, std::move(out.write_end), std::move(err.write_end)));
+  // One that is cut short takes its children with it.
+  const absl::Cleanup kill_group = [&] {
+    if (process.pid() != 0) kill(-process.pid(), SIGKILL);
   };
   std::string output;
   std::string errors;
   TaskGroup reader;
   reader.Spawn(DrainPipe(std::move(err.read_end), &errors));
-  status = co_await WithTimeout(std::chrono::minutes(1),
-                                AwaitPlugin(pid, std::move(out.read_end), &output));
-  if (status == 0) co_return ReadCredential(plugin, ParseJson(output));
+  const auto ended = co_await WithTimeout(
+      std::chrono::minutes(1), AwaitPlugin(process.pid(), std::move(out.read_end), &output));
+  if (ended && process.Wait().ok()) co_return ReadCredential(plugin, ParseJson(output));
   co_await WithTimeout(std::chrono::seconds(1), reader.Join());
   Log(LogLevel::kError, "a credential plug-in failed",
       {{"command", plugin.argv.front()}, {"stderr", errors}});
-  co_return PluginFailure(plugin, status ? "failed" : "did not finish within a minute",
+  co_return PluginFailure(plugin, ended ? "failed" : "did not finish within a minute",
                           "; the daemon's log has its stderr");
 }
 

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "backends/http/origin.h"
 #include "backends/json/json.h"
 #include "backends/kubernetes/yaml.h"
 #include "backends/system/files.h"
@@ -92,7 +93,7 @@ absl::StatusOr<http::Endpoint> ReadCluster(const Json& cluster,
                              .server_name = TextAt(cluster, "/tls-server-name")};
   const std::string host = HostOf(endpoint.url);
   const bool is_local = host == "localhost" || host == "127.0.0.1" || host == "::1";
-  if (!absl::StartsWithIgnoreCase(endpoint.url, "https://") && !is_local) {
+  if (!http::OriginOf(endpoint.url).uses_tls && !is_local) {
     return BadKubeconfig("its cluster needs a `server` that starts with https://");
   }
   ASSIGN_OR_RETURN(endpoint.roots, ReadPem(cluster, "certificate-authority", folder));
@@ -207,11 +208,8 @@ absl::StatusOr<ClusterAccess> ReadInClusterAccess() {
 }
 
 std::string HostOf(const std::string& url) {
-  const size_t scheme_end = url.find("://");
-  if (scheme_end == std::string::npos) return "";
-  std::string_view rest = std::string_view(url).substr(scheme_end + 3);
-  const bool is_bracketed = absl::ConsumePrefix(&rest, "[");
-  return std::string(rest.substr(0, rest.find_first_of(is_bracketed ? "]" : ":/")));
+  const std::string host = http::OriginOf(url).host;
+  return std::string(absl::StripSuffix(absl::StripPrefix(host, "["), "]"));
 }
 
 }  // namespace sandboxd::kubernetes

@@ -21,6 +21,8 @@ struct WatchedPod {
   // Set by whoever learns so, also from outside the watch. A list that lacks it then means that it
   // is gone.
   bool has_existed = false;
+  // Its create was sent, and the API server may still be at work on it.
+  bool may_land = false;
   Condition changed;
 };
 

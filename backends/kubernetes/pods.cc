@@ -8,6 +8,7 @@
 #include "base/status_macros.h"
 #include "base/units.h"
 #include "daemon/core/error.h"
+#include "daemon/telemetry/log.h"
 
 namespace sandboxd::kubernetes {
 namespace {
@@ -18,6 +19,10 @@ constexpr std::string_view kIdLabel = "sandboxd/id";
 
 Task<> UntilStopped(WatchedPod& pod) {
   while (!pod.state.has_stopped) co_await pod.changed.Wait();
+}
+
+Task<> UntilItExists(WatchedPod& pod) {
+  while (!pod.has_existed) co_await pod.changed.Wait();
 }
 
 }  // namespace
@@ -47,8 +52,10 @@ Task<absl::Status> Pods::Rehearse(Json manifest) {
 Task<absl::StatusOr<std::shared_ptr<WatchedPod>>> Pods::Create(std::string name, Json manifest) {
   manifest = Claim(name, std::move(manifest));
   const std::shared_ptr<WatchedPod> pod = watch_.Follow(name);
+  pod->may_land = true;
   CO_ASSIGN_OR_RETURN(const Reply made,
                       co_await api_.Post(path_ + "?fieldValidation=Strict", manifest));
+  pod->may_land = made.status >= 500;
   if (TextAt(made.body, "/reason") == "AlreadyExists") {
     // The request was sent twice, because its first reply was lost.
     CO_ASSIGN_OR_RETURN(const Reply found, co_await api_.Get(absl::StrCat(path_, "/", name)));
@@ -85,6 +92,13 @@ Task<absl::Status> Pods::Delete(std::string name) {
   const std::shared_ptr<WatchedPod> pod = watch_.Follow(name);
   CO_ASSIGN_OR_RETURN(Reply reply, co_await api_.Get(target));
   if (reply.status != 404) CO_RETURN_IF_ERROR(reply.Check("read the pod"));
+  // Beyond this many, and after the wait, it is left to the next start.
+  constexpr size_t kMaxAwaitedLandings = 4096;
+  if (std::exchange(pod->may_land, false) && reply.status == 404 &&
+      awaited_landings_ < kMaxAwaitedLandings) {
+    tasks_.Spawn(DeleteIfItLands(std::move(name), pod));
+    co_return absl::OkStatus();
+  }
   const bool is_ours = IsOurs(reply.body);
   if (is_ours) {
     pod->has_existed = true;
@@ -105,6 +119,23 @@ Task<absl::Status> Pods::Delete(std::string name) {
   if (co_await WithTimeout(kStopPatience, UntilStopped(*pod))) co_return absl::OkStatus();
   co_return Error(Reason::kBackendUnavailable, "the pod ", name,
                   " is marked for deletion, but its node has not said that it has stopped");
+}
+
+Task<> Pods::DeleteIfItLands(std::string name, std::shared_ptr<WatchedPod> pod) {
+  constexpr std::chrono::minutes kLandingPatience{5};
+  constexpr int kAttempts = 20;
+  ++awaited_landings_;
+  // The watch may be down, so the API server is asked in either case.
+  co_await WithTimeout(kLandingPatience, UntilItExists(*pod));
+  absl::Status status = co_await Delete(name);
+  for (int attempt = 1; !status.ok() && attempt < kAttempts; ++attempt) {
+    co_await Sleep(std::chrono::seconds(30));
+    status = co_await Delete(name);
+  }
+  --awaited_landings_;
+  if (status.ok()) co_return;
+  Log(LogLevel::kWarning, "the pod of a failed create may stay until the next start",
+      {{"pod", name}, {"error", status.message()}});
 }
 
 Task<absl::StatusOr<std::vector<std::string>>> Pods::List() {

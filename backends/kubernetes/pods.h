@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "backends/kubernetes/api_server.h"
 #include "backends/kubernetes/pod_watch.h"
+#include "base/async/task_group.h"
 #include "daemon/core/channel.h"
 
 namespace sandboxd::kubernetes {
@@ -39,18 +40,22 @@ class Pods {
                                                       std::vector<std::string> argv,
                                                       bool with_stdin);
 
-  // Returns once its containers have stopped.
+  // Returns once its containers have stopped. If its create had no clear answer, it is also deleted
+  // should it appear in the next minutes.
   Task<absl::Status> Delete(std::string name);
 
   Task<absl::StatusOr<std::vector<std::string>>> List();
 
  private:
   bool IsOurs(const Json& pod) const;
+  Task<> DeleteIfItLands(std::string name, std::shared_ptr<WatchedPod> pod);
 
   ApiServer& api_;
   const std::string path_;
   const std::string owner_;
   PodWatch watch_;
+  size_t awaited_landings_ = 0;
+  TaskGroup tasks_;
 };
 
 // Waits until its sandbox container has started. It may be unschedulable for `schedule_timeout`.

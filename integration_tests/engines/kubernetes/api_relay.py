@@ -6,6 +6,7 @@ of its name; those in the second group happen once, and then remove their file.
 
   down         Every connection is cut.
   deaf         Watches are cut.
+  late         A create gets 504, and reaches the server once the file is gone.
 
   busy         A create gets 429.
   conflict     A create gets 409, as when two are counted against a quota at once.
@@ -23,6 +24,7 @@ import select
 import socket
 import ssl
 import sys
+import time
 from pathlib import Path
 
 CLUSTER, FOLDER = map(Path, sys.argv[1:])
@@ -57,6 +59,12 @@ class Relay(http.server.BaseHTTPRequestHandler):
         sys.stdout.flush()
         if creates and once("busy"):
             self.refuse(429, "TooManyRequests")
+        elif creates and (FOLDER / "late").exists():
+            self.refuse(504, "Timeout")
+            self.connection.shutdown(socket.SHUT_WR)
+            while (FOLDER / "late").exists():
+                time.sleep(0.05)
+            self.forward_unseen(body)
         elif creates and once("conflict"):
             self.refuse(409, "Conflict")
         elif "continue=" in self.path and once("stale-page"):
@@ -65,8 +73,7 @@ class Relay(http.server.BaseHTTPRequestHandler):
             self.answer(200, {"type": "ERROR", "object": status(410, "Expired")})
         else:
             if creates and once("twice"):
-                with self.forward(body) as server:
-                    http.client.HTTPResponse(server).begin()
+                self.forward_unseen(body)
             with self.forward(body) as server, contextlib.suppress(OSError):
                 self.splice(server)
 
@@ -102,6 +109,10 @@ class Relay(http.server.BaseHTTPRequestHandler):
         )
         server.sendall("\r\n".join([*lines, "", ""]).encode() + body)
         return server
+
+    def forward_unseen(self, body):
+        with self.forward(body) as server:
+            http.client.HTTPResponse(server).begin()
 
     def splice(self, server):
         peers = {server: self.connection, self.connection: server}

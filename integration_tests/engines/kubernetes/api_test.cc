@@ -95,6 +95,12 @@ TEST_F(KubernetesApi, APluginIsRunAgainOnlyIfItsCredentialIsRefusedOrHasExpired)
   Start();
   EXPECT_THAT(TryCreate(), FailsWith("BACKEND_UNAVAILABLE", "plug-in \"sh\" failed"));
   EXPECT_TRUE(WaitUntil([&] { return absl::StrContains(daemon_.log(), "sign in first"); }));
+
+  UseUser(
+      "exec: {apiVersion: client.authentication.k8s.io/v1, command: no-such-plugin, "
+      "installHint: ask your admin}");
+  Start();
+  EXPECT_THAT(TryCreate(), FailsWith("BACKEND_UNAVAILABLE", "ask your admin"));
 }
 
 TEST_F(KubernetesApi, InAPodItUsesTheServiceAccount) {
@@ -136,6 +142,18 @@ TEST_F(KubernetesApi, ACreateOutlastsThrottlingAConflictAndALostReplyAndNeverPol
   for (const auto line : absl::StrSplit(relay_->out().substr(so_far), '\n', absl::SkipEmpty())) {
     EXPECT_THAT(line, testing::ContainsRegex("^POST|networkpolicies|/exec|watch=true"));
   }
+}
+
+TEST_F(KubernetesApi, APodThatLandsAfterItsCreateHasFailedIsDeleted) {
+  UseRelay();
+  Start();
+  Cause("late");
+  EXPECT_THAT(TryCreate(), FailsWith("BACKEND_UNAVAILABLE", "504"));
+  // The daemon has looked for it, and found nothing to delete.
+  ASSERT_TRUE(WaitUntil([&] { return absl::StrContains(relay_->out(), "/pods/"); }));
+  Mend("late");
+  EXPECT_TRUE(WaitUntil([&] { return absl::StrContains(relay_->out(), "DELETE"); }));
+  EXPECT_TRUE(WaitUntil([&] { return PodNames().empty(); }));
 }
 
 TEST_F(KubernetesApi, WhatHappensWhileTheWatchIsLostIsFoundPageByPage) {
