@@ -156,8 +156,12 @@ Task<absl::StatusOr<Switched<WebSocket>>> Client::OpenWebSocket(
   }
   std::unique_ptr<Exchange> exchange = WithOwnPool(route);
   RequestSpan span(*route, request);
-  const absl::Status started = co_await Within(
-      request.timeout, *route, exchange->Start(Exchange::Kind::kWebSocket, request));
+  absl::Status started = co_await Within(request.timeout, *route,
+                                         exchange->Start(Exchange::Kind::kWebSocket, request));
+  // libcurl takes a handshake that gets no answer for a success.
+  if (started.ok() && exchange->DescribeHead().status == 0) {
+    started = route->Unavailable("it hung up");
+  }
   if (!started.ok()) {
     span.End(started);
     co_return started;

@@ -28,6 +28,7 @@ from integration_tests.providers.vercel.storage import (
 TEAM = "team_made_up"
 IMAGE = "vcr.vercel.com/vercel/sandbox/universal:latest"
 HOME = "/vercel"
+WORKSPACE = "/vercel/sandbox"
 LONGEST_MS = 45 * 60 * 1000
 DEFAULTS = {
     "timeout": 300_000,
@@ -186,6 +187,8 @@ class VercelStandIn(HttpStandIn):
                 raise Refusal(400, "a snapshot takes no image", "bad_request")
             spec.snapshot = self.storage.snapshot(snapshot_id, 410).folder
         spec.volumes = self.storage.attach(order.get("mounts", {}))
+        if any(path.startswith(f"{WORKSPACE}/") for _, path, _ in spec.volumes):
+            spec.folders = [WORKSPACE]  # Vercel's user takes it with `sudo`, which a box lacks.
         info = {"config": config, "session": session, "tokens": [], "reads": 0}
         sandbox = await self.create(name, spec, changing=asyncio.Lock(), **info)
         self.set_expiry(sandbox, config["timeout"] / 1000)
