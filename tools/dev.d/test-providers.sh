@@ -61,13 +61,18 @@ test_provider() {
   echo "$passed $failed $skipped"
 }
 
-# Tests provider $1, and prints all of its output at once.
-test_provider_aside() {
+# Tests provider $1, and leaves its counts in a file.
+test_and_count() {
   local began=$SECONDS counts passed failed skipped
-  counts=$(test_provider "$@" 2>"$scratch/$1.log") || counts='0 1 0'
+  counts=$(test_provider "$@") || counts='0 1 0'
   echo "$counts" >"$scratch/$1.counts"
   read -r passed failed skipped <<<"$counts"
-  echo "$1: $passed passed, $failed failed, $skipped skipped in $((SECONDS - began)) s" >>"$scratch/$1.log"
+  echo "$1: $passed passed, $failed failed, $skipped skipped in $((SECONDS - began)) s"
+}
+
+# The same, with all of its output at once, so that it does not mix with another's.
+test_provider_aside() {
+  test_and_count "$@" >"$scratch/$1.log" 2>&1
   flock "$scratch" cat "$scratch/$1.log"
 }
 
@@ -79,7 +84,11 @@ test_providers() {
     # The tests also wait, so more run at once than there are cores.
     while [[ $(jobs -rp | wc -l) -gt $(nproc) ]]; do wait -n || true; done
     echo 0 1 0 >"$scratch/$name.counts"
-    test_provider_aside "$name" "$@" &
+    if [[ ${#names[@]} -eq 1 ]]; then
+      test_and_count "$name" "$@"
+    else
+      test_provider_aside "$name" "$@" &
+    fi
   done
   wait
   for name in "${names[@]}"; do

@@ -11,6 +11,7 @@ export default bridge({});
 
 // Theirs keeps all of a command's output, and returns it in one RPC, which may have this size.
 const MAX_OUTPUT = 32 << 20;
+const CHUNK_BYTES = 65535;
 
 export class Sandbox extends DurableObject {
   #remote = new Remote(this.ctx, this.env);
@@ -62,11 +63,11 @@ export class Sandbox extends DurableObject {
       throw Object.assign(error, error.missing ? { code: "FILE_NOT_FOUND" } : {});
     });
     const data = Buffer.from(await file.arrayBuffer());
-    const events = [
-      { type: "metadata", size: data.length, isBinary: true, encoding: "base64" },
-      { type: "chunk", data: data.toString("base64") },
-      { type: "complete" },
-    ];
+    const events = [{ type: "metadata", size: data.length, isBinary: true, encoding: "base64" }];
+    for (let at = 0; at < data.length; at += CHUNK_BYTES) {
+      events.push({ type: "chunk", data: data.toString("base64", at, at + CHUNK_BYTES) });
+    }
+    events.push({ type: "complete" });
     return new Response(events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join("")).body;
   }
 }

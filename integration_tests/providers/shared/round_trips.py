@@ -24,8 +24,8 @@ from .provider import Provider
 from .stand_in import StandIn
 
 # With no delay the processes never fall asleep, and so save more time than the delay alone.
-DELAY, LONGER_DELAY = 0.05, 0.15
-CREATES, EXECS_EACH = 3, 7
+DELAY, LONGER_DELAY = 0.05, 0.25
+CREATES, EXECS_EACH = 3, 5
 NOISE = 0.15
 """In round trips."""
 
@@ -99,11 +99,12 @@ def measure(stand_in: StandIn, take: Side) -> dict[str, tuple[float, float]]:
         stand_in.delay = 0
         take("delete")
 
-    def figures(name: str) -> tuple[float, float]:
-        short, long = (statistics.median(times[name, each]) for each in (DELAY, LONGER_DELAY))
+    def figures(name: str, pick: Callable[[list[float]], float]) -> tuple[float, float]:
+        short, long = (pick(times[name, each]) for each in (DELAY, LONGER_DELAY))
         return short, (long - short) / (LONGER_DELAY - DELAY)
 
-    return {name: figures(name) for name in ("exec", "create")}
+    # Creates are few, and a stand-in's boot makes them noisy, so the fastest counts.
+    return {"exec": figures("exec", statistics.median), "create": figures("create", min)}
 
 
 def main(name: str) -> int:
