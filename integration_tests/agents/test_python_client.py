@@ -160,7 +160,7 @@ def test_the_tool_tells_the_model_and_gives_the_program_the_result(
         call(task=f"{FIX}; echo ok"),
         re.DOTALL,
     )
-    failed = call(task="seq 99999")
+    failed = call(task="seq 2000")
     assert re.search(
         r"bytes cut.*-1 != 5.*no file was changed.*verification failed",
         failed,

@@ -256,6 +256,7 @@ absl::Status AgentRuns::Continue(const SandboxRecord& sandbox, RunRecord& record
   }
   if (!traits.features.contains(AgentFeature::kContinue)) return absl::OkStatus();
   beginning.conversation_id = earlier.tally.conversation_id;
+  record.tally.conversation_id = beginning.conversation_id;
   if (beginning.conversation_id.empty() && traits.id != "custom") {
     return Error(Reason::kInvalidArgument, "the run ", name,
                  " ended before it had a conversation; start a new one");

@@ -88,7 +88,9 @@ Task<> RunDriver::RunAgent(Workbench& bench) {
   if (const std::string id = bench.last_command(); id == record_.key || (!ran && !id.empty())) {
     if (const absl::Status killed = co_await bench.Kill(id); !killed.ok()) record_.Fail(killed);
   }
-  record_.tally = transcript_.tally();
+  // A run that continues a conversation belongs to it, even if the agent never names it again.
+  std::string continued = std::exchange(record_.tally, transcript_.tally()).conversation_id;
+  if (record_.tally.conversation_id.empty()) record_.tally.conversation_id = std::move(continued);
   if (const uint64_t count = record_.tally.malformed; count > 0) {
     record_.Warn(
         absl::StrCat("the agent printed ", count, " malformed event", count == 1 ? "" : "s"));
