@@ -125,7 +125,7 @@ def main(name: str) -> int:
             for each in (ours, theirs)
         ]
         verdict = "" if work != "exec" else "MISS" if missed else "ok"
-        print(f"{name:<11}{title:<17}{sides[0]:<28}its SDK: {sides[1]:<28}{verdict}".rstrip())
+        print(f"{name:<19}{title:<17}{sides[0]:<28}its SDK: {sides[1]:<28}{verdict}".rstrip())
     return int(missed)
 
 
