@@ -62,6 +62,7 @@ persistence:
   storageClass: null   # The cluster's default.
   size: 10Gi
   accessMode: ReadWriteOnce   # Or ReadWriteOncePod, where the driver has it.
+  folder: state   # The state folder in the volume. Change it to start from a restored one.
 
 # Of the daemon's pod.
 serviceAccount:

@@ -4,7 +4,7 @@
 {{- $host := eq .Values.bindAddress "::" | ternary "[::]" .Values.bindAddress }}
 {{- $own := dict
   "listen" (list "unix:/run/sandboxd/sandboxd.sock" (printf "%s:%v" $host $ports.grpc))
-  "state_dir" "/var/lib/sandboxd/state"
+  "state_dir" (printf "/var/lib/sandboxd/%s" .Values.persistence.folder)
   "metrics.listen" (printf "%s:%v" $host $ports.metrics)
   "tls.certificate" "/etc/sandboxd/tls/tls.crt"
   "tls.key" "/etc/sandboxd/tls/tls.key"

@@ -56,7 +56,7 @@ spec:
           ports:
             - {name: grpc, containerPort: {{ $ports.grpc }}}
             - {name: metrics, containerPort: {{ $ports.metrics }}}
-          # The start waits for the probe of the network policy, which can take two minutes.
+          # Not /readyz, since a drain outlasts a restart.
           startupProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 1

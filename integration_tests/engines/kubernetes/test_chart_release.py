@@ -11,7 +11,9 @@ import pytest
 
 from integration_tests.engines import packages
 from integration_tests.engines.kubernetes.release import (
+    ADMIN,
     CLUSTER,
+    KUBECTL,
     NAMESPACE,
     POD,
     SANDBOXES,
@@ -279,6 +281,45 @@ def test_upgrades_keep_the_certificate_and_the_tokens_and_mend_a_bad_config(box)
     for each in (token["token"], issued):
         with client(tls["ca.crt"], each) as ctl:
             assert output(ctl("exec", box, "--", "echo", "still")) == "still\n"
+
+
+def test_a_daemon_that_drains_is_not_ready_but_stays_in_its_service(box):
+    def is_ready():
+        return get(f"pod/{POD}")["status"]["containerStatuses"][0]["ready"]
+
+    def conditions():
+        selector = "--selector=kubernetes.io/service-name=sandboxd"
+        shown = "--output=jsonpath={.items[*].endpoints[*].conditions}"
+        return json.loads(output(kubectl("get", "endpointslices", selector, shown)))
+
+    with admin() as ctl:
+        output(ctl("drain", "--no-wait"))
+        wait_for(lambda: not is_ready() and not conditions()["serving"])
+        assert conditions()["ready"]  # What kube-proxy routes by.
+        assert output(ctl("exec", box, "--", "echo", "still")) == "still\n"
+        output(ctl("undrain"))
+    wait_for(is_ready)
+
+
+def test_a_backup_is_restored_beside_the_state_and_takes_its_place(box):
+    with admin() as ctl:
+        output(ctl("tenant", "create", "earlier"))
+    in_pod = f"{KUBECTL} --namespace {NAMESPACE} exec --stdin {POD} --"
+    script = f"""set -e
+        {in_pod} sandboxctl backup --with-secrets - >{CLUSTER}/backup
+        {in_pod} sandboxctl tenant create later
+        {in_pod} sandboxd --config /etc/sandboxd/config/sandboxd.toml \\
+          --state-dir /var/lib/sandboxd/restored --restore - --take-over <{CLUSTER}/backup"""
+    output(attempt("sh", "-c", script, env=ADMIN))
+    old = get(f"pod/{POD}")
+    change = ["--reuse-values", "--set=persistence.folder=restored"]
+    output(helm("upgrade", "sandboxd", packages.CHART, *change))
+    await_daemon(after=old)
+    with admin() as ctl:
+        tenants = output(ctl("tenant", "ls"))
+    assert "earlier" in tenants
+    assert "later" not in tenants
+    wait_for(lambda: not get(f"pod/{box}", SANDBOXES))
 
 
 def test_removing_the_release_keeps_the_state():
