@@ -65,15 +65,14 @@ Task<absl::StatusOr<std::string>> Sessions::Stop(Purpose purpose) {
 Task<absl::Status> Sessions::Resume() {
   CO_RETURN_IF_ERROR(co_await Settle());
   if (is_resumable()) {
-    CO_ASSIGN_OR_RETURN(const std::string snapshot, co_await SnapshotOf(TextAt(session(), "/id")));
-    // Any other snapshot would bring back an older disk.
-    if (snapshot.empty()) {
-      CO_RETURN_IF_ERROR(co_await Tag(std::nullopt));
-      co_return Error(Reason::kBackendFailed, "Vercel has no snapshot of the sandbox's disk");
+    absl::Status started = co_await StartFromSnapshot();
+    // The snapshot that is remembered may have been deleted since.
+    if (const int refusal = hosted::RefusalOf(started);
+        refusal == 400 || refusal == hosted::kNotFound || refusal == 410) {
+      last_snapshot_ = nullptr;
+      started = co_await StartFromSnapshot();
     }
-    const Json change = {{"currentSnapshotId", snapshot}};
-    CO_RETURN_IF_ERROR(co_await Update(change));
-    CO_RETURN_IF_ERROR(co_await Take(project_.api.Get(ReadTarget(true))));
+    CO_RETURN_IF_ERROR(started);
     if (status() != "running") CO_RETURN_IF_ERROR(co_await Settle());
   }
   if (status() != "running") {
@@ -83,6 +82,18 @@ Task<absl::Status> Sessions::Resume() {
   if (Tagged(Purpose::kPause).empty() && Tagged(Purpose::kCopy).empty()) co_return absl::OkStatus();
   CO_RETURN_IF_ERROR(co_await DeleteSnapshotOfPause());
   co_return co_await Tag(std::nullopt);
+}
+
+Task<absl::Status> Sessions::StartFromSnapshot() {
+  CO_ASSIGN_OR_RETURN(const std::string snapshot, co_await SnapshotOf(TextAt(session(), "/id")));
+  // Any other snapshot would bring back an older disk.
+  if (snapshot.empty()) {
+    CO_RETURN_IF_ERROR(co_await Tag(std::nullopt));
+    co_return Error(Reason::kBackendFailed, "Vercel has no snapshot of the sandbox's disk");
+  }
+  const Json change = {{"currentSnapshotId", snapshot}};
+  CO_RETURN_IF_ERROR(co_await Update(change));
+  co_return co_await Take(project_.api.Get(ReadTarget(true)));
 }
 
 Task<absl::Status> Sessions::Delete() {

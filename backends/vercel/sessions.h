@@ -52,6 +52,7 @@ class Sessions {
   std::string Tagged(Purpose purpose) const;
   Task<absl::Status> Take(Task<absl::StatusOr<Json>> reading);
   Task<absl::Status> Settle();
+  Task<absl::Status> StartFromSnapshot();
   Task<absl::Status> Update(const Json& change);
   Task<absl::Status> Tag(std::optional<Purpose> purpose);
   // Empty if that session has none.
