@@ -194,7 +194,8 @@ absl::Status PlanModel(const std::vector<SecretBinding>& secrets, std::string_vi
     plan.warnings.push_back(absl::StrCat(
         whose,
         " has no secret for the model's key; if it needs one, grant a secret with hosts = [\"",
-        model->destination.ToString(), "\"]", header, model->https ? "" : ", and use HTTPS"));
+        model->destination.ToString(), "\"]", header, model->https ? "" : ", and use HTTPS",
+        gateway ? "" : "; a private daemon takes it from " + api.key_variable));
   }
   return absl::OkStatus();
 }
