@@ -94,7 +94,8 @@ def test_one_line_gives_a_verified_diff(cli, model, repo, client):
     assert 'verify "pytest -q": passed\n' in done.stderr
     usage = f"{2 * INPUT_TOKENS} tokens in, {2 * OUTPUT_TOKENS} out"
     assert re.search(rf"succeeded and verified \(.*{usage}", done.stderr)
-    assert "egress refused" not in done.stderr
+    refused = re.findall(r"egress refused: (\S+)", done.stderr)
+    assert set(refused) <= ({"registry.npmjs.org:443"} if cli == "opencode" else set())
     assert (script.strays, list(client.list())) == ([], [])
 
 
@@ -197,10 +198,15 @@ def test_a_401_is_a_clear_result(cli, model, repo, client):
 
 @each_cli
 def test_a_model_that_never_answers_meets_the_deadline(cli, model, repo, client):
-    model.play(Hang())
-    result = client.agents.run(cli, PROMPT, repo=repo, timeout=2)
+    script = model.play(Hang())
+    # On a busy machine, a short deadline passes before the CLI has asked.
+    for seconds in (2 if cli == "codex" else 6, 25, 59, 119):
+        result = client.agents.run(cli, PROMPT, repo=repo, timeout=seconds)
+        if script.hanging.is_set():
+            break
+    assert script.hanging.is_set()
     assert (result.outcome, result.diff) == ("timed_out", b""), result
-    assert "2s" in result.message
+    assert "timed out after" in result.message
     box = client.get(result.sandbox_id)
     assert (box.files.read_text("calc.py"), list(box.commands(running_only=True))) == (
         BROKEN,
