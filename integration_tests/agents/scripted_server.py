@@ -114,21 +114,28 @@ class Handler(http.server.BaseHTTPRequestHandler):
         return self.reply(200, stream, "text/event-stream")
 
 
+def make_identity(certificate, *flags):
+    argv = ["openssl", "req", "-x509", "-nodes", "-days", "2", *flags]
+    argv += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
+    argv += ["-subj", f"/CN={certificate.stem}", "-out", certificate]
+    argv += ["-keyout", certificate.with_suffix(".key")]
+    subprocess.run(argv, check=True, capture_output=True)
+
+
 class ScriptedServer(http.server.ThreadingHTTPServer):
-    """Its certificate for HOSTS, which is its own authority, is made in `folder`."""
+    """Its certificate for HOSTS, and the authority of that, are made in `folder`."""
 
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), Handler)
         self.script = Script([])
-        self.certificate, key = folder / "certificate.pem", folder / "key.pem"
+        self.authority, own = folder / "authority.pem", folder / "server.pem"
+        make_identity(self.authority)
         names = ",".join(f"DNS:{host}" for host in HOSTS)
-        argv = ["openssl", "req", "-x509", "-nodes", "-days", "2", "-subj", "/CN=test"]
-        argv += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
-        argv += ["-addext", f"subjectAltName={names}"]
-        argv += ["-keyout", key, "-out", self.certificate]
-        subprocess.run(argv, check=True, capture_output=True)
+        extensions = [f"subjectAltName={names}", "basicConstraints=CA:false"]
+        signed = ["-CA", self.authority, "-CAkey", self.authority.with_suffix(".key")]
+        make_identity(own, *signed, *(f"-addext={each}" for each in extensions))
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        tls.load_cert_chain(self.certificate, key)
+        tls.load_cert_chain(own, own.with_suffix(".key"))
         self.socket = tls.wrap_socket(
             self.socket, server_side=True, do_handshake_on_connect=False
         )
@@ -146,7 +153,7 @@ class ScriptedServer(http.server.ThreadingHTTPServer):
             [
                 "[egress]",
                 f"allow_private = {list(HOSTS)}",
-                f'extra_roots = ["{self.certificate}"]',
+                f'extra_roots = ["{self.authority}"]',
                 "[egress.hosts]",
                 *routes,
                 "",

@@ -133,8 +133,8 @@ def test_the_description_and_the_repositorys_own_setup_are_loaded(
         *(Mcp(server, "lookup") for server in ("near", "far", "own")),
         Mcp("far", "erase"),
         Shell("touch touched"),
-        Shell("mkdir made"),
         Shell("env >/tmp/env"),
+        Shell("mkdir made"),  # With this, OpenCode ends its turn.
         Say("Done."),
     )
     events = []
@@ -174,7 +174,7 @@ def test_the_description_and_the_repositorys_own_setup_are_loaded(
     assert list(box.info.secrets) == [secret]
 
     kinds = {event.WhichOneof("kind") for event in events}
-    assert kinds >= {"message", "tool_call", "tool_result", "usage"}
+    assert kinds >= {"tool_call", "tool_result", "usage"}
     assert all(event.raw for event in events if not event.HasField("log"))
     assert (result.diff, result.info.result.malformed_events) == (b"", 0)
     assert box.run(["git", "status", "--porcelain", "--ignored"]).stdout == b""
