@@ -29,7 +29,9 @@ def _serving(folder: Path) -> Iterator[int]:
         "--listen",
         f"unix:{folder}/socket",
     ]
-    with subprocess.Popen([*argv, "--ready-fd", "1"], stdout=subprocess.PIPE) as daemon:
+    with subprocess.Popen(
+        [*argv, "--ready-fd", "1", "--log-level", "warning"], stdout=subprocess.PIPE
+    ) as daemon:
         try:
             if not daemon.stdout or not daemon.stdout.read():
                 sys.exit("sandboxd did not start")

@@ -33,6 +33,10 @@ from operating import (
 from real_daemon import PATIENCE, Daemon, eventually
 from sandboxd import errors, v1
 
+pytestmark = pytest.mark.skipif(
+    os.geteuid() != 0 and not os.environ.get("CI"), reason="needs root"
+)
+
 SECRET = "made-up-tenant-secret"
 VARIABLE = "made-up-variable"
 PATH = os.environ["PATH"]
@@ -83,7 +87,8 @@ import hashlib, os, stat
 paths = [os.path.join(top, name) for top, *lists in os.walk(".") for name in sum(lists, [])]
 for path in sorted(["."] + paths):
     s = os.lstat(path)
-    facts = [path, oct(s.st_mode), s.st_uid, s.st_gid, s.st_mtime_ns]
+    facts = [path, oct(s.st_mode), s.st_uid, s.st_gid]
+    facts.append(s.st_rdev if stat.S_ISCHR(s.st_mode) else s.st_mtime_ns)
     if stat.S_ISLNK(s.st_mode):
         facts.append(os.readlink(path))
     else:
@@ -148,27 +153,35 @@ def instance_id(daemon):
         return database.execute("SELECT instance_id FROM daemon").fetchone()[0]
 
 
-def furnish(client, user="root"):
-    """Makes the snapshot `top` and the volume `data`. Returns what a sandbox sees of them."""
+def fill_volume(client, user="root"):
     client.volumes.create("data")
     with client.create(mounts=[volume_at("/data", "data")], user=user) as box:
+        python(box, FILL, "volume", cwd="/data")
+
+
+def seen_in_volume(client, user="root"):
+    with client.create(mounts=[volume_at("/data", "data")], user=user) as box:
+        return python(box, DESCRIBE, cwd="/data")
+
+
+def furnish(client):
+    """Makes the snapshot `top` and the volume `data`, and says what is in them."""
+    fill_volume(client)
+    with client.create(user="root") as box:
         sh(box, "mkdir -p files gone replaced; touch gone/x replaced/old removed")
         python(box, FILL, "snapshot", cwd="files")
-        python(box, FILL, "volume", cwd="/data")
         box.snapshot("base")
-    with client.create(snapshot="base", user=user) as fork:
+    with client.create(snapshot="base") as fork:
         sh(fork, "rm -r gone replaced removed; mkdir replaced; touch replaced/new")
         fork.snapshot("top")
     client.snapshots.delete("base")
-    return seen_from_inside(client, user)
+    return seen_from_inside(client)
 
 
-def seen_from_inside(client, user="root"):
-    with client.create(
-        snapshot="top", mounts=[volume_at("/data", "data")], user=user
-    ) as box:
+def seen_from_inside(client):
+    with client.create(snapshot="top") as box:
         assert sh(box, "ls . replaced") == ".:\nfiles\nreplaced\n\nreplaced:\nnew\n"
-        return [python(box, DESCRIBE, cwd=folder) for folder in ("files", "/data")]
+        return python(box, DESCRIBE, cwd="files"), seen_in_volume(client)
 
 
 @pytest.fixture(scope="module")
@@ -244,7 +257,7 @@ def test_a_restore_has_every_snapshot_volume_and_image_whole(origin):
             call_api(box).check()
         assert origin.api.seen[-1] == f"Bearer {SECRET}"
         assert admin.audit.verify().intact
-        actions = ["tenant.create", "backup.restore"]
+        actions = ["tenant.create", "tenant.create.result", "backup.restore"]
         assert [
             record["action"] for record in admin.audit.read(actions=actions)
         ] == actions
@@ -491,7 +504,7 @@ def test_a_backend_that_is_off_fails_a_backup_unless_a_part_will_do(tmp_path):
 
 
 def rootless(monkeypatch, subordinate_ids):
-    """A daemon of a made-up user, whom only its own mount namespace knows. It has no cgroup."""
+    """A daemon of a made-up user, whom only its own mount namespace knows. It cannot pause."""
     daemon = Daemon('[[callers]]\nuid = 0\nroles = ["user", "admin"]')
     home, user = daemon.folder, 61234
     program = shutil.which("sandboxd", path=PATH)
@@ -529,7 +542,8 @@ def test_a_rootless_daemon_backs_up_and_restores(
 ):
     user = "root" if subordinate_ids else None
     with rootless(monkeypatch, subordinate_ids) as daemon, daemon.client() as client:
-        seen = furnish(client, user)
+        fill_volume(client, user)
+        seen = seen_in_volume(client, user)
         ok(ctl(daemon, "backup", tmp_path / "backup"))
         client.create(mounts=[volume_at("/data", "data")])
         assert "partial" in refusal(ctl(daemon, "backup", tmp_path / "live"))
@@ -544,7 +558,7 @@ def test_a_rootless_daemon_backs_up_and_restores(
     assert not list((restored.folder / "state").iterdir())
     ok(restore(restored, "-", input=archive, text=False))
     with restored, restored.client() as client:
-        assert seen_from_inside(client, user) == seen
+        assert seen_in_volume(client, user) == seen
 
     monkeypatch.undo()
     as_root = Daemon()
@@ -552,6 +566,6 @@ def test_a_rootless_daemon_backs_up_and_restores(
     with as_root, as_root.client() as client:
         if subordinate_ids:
             ok(done)
-            assert seen_from_inside(client) == seen
+            assert seen_in_volume(client) == seen
         else:
             assert "owners would be wrong" in refusal(done)

@@ -184,12 +184,12 @@ def test_a_bad_reload_changes_nothing(before, after, cause):
 
 
 def test_limits_quotas_and_the_log_level_reload():
-    with Daemon(FAKE) as daemon, daemon.client(retry_time=0) as client:
+    with Daemon() as daemon, daemon.client(retry_time=0) as client:
         config = (
             "[defaults]\nmemory = '64M'\n[leases]\nmax = '1h'\n[log]\nlevel = 'debug'\n"
         )
         config += "[tenants.default]\nquota.sandboxes = 1\n"
-        changed = reload(daemon, FAKE + config)
+        changed = reload(daemon, config)
         assert {"defaults.memory", "leases.max", "log.level"} <= set(changed)
         with pytest.raises(errors.InvalidArgumentError):
             client.create(ttl=7200)
@@ -197,7 +197,7 @@ def test_limits_quotas_and_the_log_level_reload():
         with pytest.raises(errors.QuotaExceededError):
             client.create()
         eventually(lambda: "call failed" in daemon.log())
-        assert reload(daemon, FAKE + config) == []
+        assert reload(daemon, config) == []
 
 
 def test_a_warm_pool_follows_its_template():
