@@ -22,9 +22,9 @@
 #include "daemon/audit/trail_copy.h"
 #include "daemon/backup/backup_archive.h"
 #include "daemon/backup/backup_manifest.h"
-#include "daemon/core/random_id.h"
 #include "daemon/core/storage.h"
 #include "daemon/core/storage_archiver.h"
+#include "daemon/policy/sha256.h"
 #include "daemon/registry/registry.h"
 #include "daemon/secrets/private_file.h"
 #include "daemon/store/database_copy.h"
@@ -132,6 +132,14 @@ class Restoration {
     }
   }
 
+  // Not that of the daemon that made the backup, which may be running here. It is the same for each
+  // attempt, so that one removes the cgroups of another that was killed.
+  std::string InstanceId() const {
+    Sha256Hasher hash;
+    hash.Add(state_.native());
+    return "restore" + hash.Finish().substr(0, 12);
+  }
+
   // It has an archiver. No other backend is started, so no engine or provider is called.
   Task<absl::StatusOr<Storage*>> StorageOf(const std::string& backend) {
     const auto refusal = [&](std::string_view cause) {
@@ -142,8 +150,7 @@ class Restoration {
     if (config == config_.backends.end()) co_return refusal("the config has none of that name");
     std::unique_ptr<Registry>& registry = backends_[backend];
     if (!registry) {
-      // Under an id of its own, since the daemon that made the backup may be running here.
-      registry = std::make_unique<Registry>(std::vector{*config}, state_, RandomId(""));
+      registry = std::make_unique<Registry>(std::vector{*config}, state_, InstanceId());
       co_await registry->Probe();
     }
     const absl::StatusOr<const RegisteredBackend*> registered = registry->FindAvailable(backend);
