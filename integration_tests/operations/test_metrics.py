@@ -50,7 +50,7 @@ def busy():
             box.run(["true"])
         with pytest.raises(errors.PolicyDeniedError):
             box.run(["forbidden"])
-        with pytest.raises(errors.FileNotFoundError):
+        with pytest.raises(errors.PathNotFoundError):
             box.files.read("missing")
         client.create().pause()
         client.create().delete()
@@ -219,7 +219,7 @@ def test_it_is_alive_but_unready_while_a_backend_holds_up_its_start(tmp_path):
                 for sample in daemon.samples()
                 if sample.name == "sandboxd_backend_available"
             }
-            assert available == {"linux": 1, "docker": 0}
+            assert (available["linux"], available["docker"]) == (1, 0)
 
 
 def test_bad_requests_and_idle_connections_do_not_fail_a_probe(busy):
@@ -237,5 +237,5 @@ def test_bad_requests_and_idle_connections_do_not_fail_a_probe(busy):
 
 
 def test_a_port_that_is_taken_stops_the_start(busy):
-    with pytest.raises(RuntimeError, match=r"metrics\.listen.*in use"):
+    with pytest.raises(RuntimeError, match=r"in use.*metrics\.listen"):
         Daemon(f'[metrics]\nlisten = "127.0.0.1:{busy.port}"').__enter__()

@@ -2,6 +2,7 @@ import asyncio
 import socket
 import ssl
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sandboxd
@@ -50,7 +51,7 @@ def test_one_trace_leads_from_the_python_client_to_the_backend(
             box = client.create(name="canary", env={"KEY": "canary"})
             box.run(["echo", "canary"])
             box.files.write("canary", b"canary")
-            with pytest.raises(errors.FileNotFoundError):
+            with pytest.raises(errors.PathNotFoundError):
                 box.files.read("canary-missing")
             box.delete()
     collector.await_span("DeleteSandbox")
@@ -132,6 +133,35 @@ def test_a_providers_call_is_in_the_trace_and_its_key_is_not(
         "error.type": "400",
     }
     assert not any(b"canary" in request.body for request in collector.requests)
+
+
+def test_the_wait_for_an_approver_is_a_span(collector):
+    rule = '[[policy.exec]]\nname = "all"\neffect = "ask"\ncommands = ["*"]'
+    with (
+        ObservedDaemon(collector.table() + rule) as daemon,
+        daemon.client() as client,
+        ThreadPoolExecutor() as pool,
+    ):
+        held = pool.submit(client.create().run, ["true"])
+        (approval,) = eventually(lambda: list(client.approvals.list()))
+        client.approvals.deny(approval.id)
+        assert isinstance(held.exception(), errors.SandboxdError)
+        collector.await_span("Run")
+    (span,) = collector.named("approval")
+    assert collector.path_to(span) == ["Run", "approval"]
+    assert span.attributes == {"sandboxd.approval.state": "denied"}
+
+
+def test_one_call_has_a_bounded_number_of_spans(collector, tracer, daemon):
+    manifest = sandboxd.Manifest()
+    for number in range(300):
+        manifest = manifest.file(str(number), b"x")
+    with daemon.client() as client, tracer.start_as_current_span("task"):
+        client.create(manifest=manifest)
+    (call,) = eventually(lambda: [s for s in collector.spans if "/Create" in s.name])
+    steps = [span for span in collector.spans if len(collector.path_to(span)) > 2]
+    assert len(steps) == 256
+    assert call.attributes["sandboxd.omitted_spans"] >= 300 - 256
 
 
 def test_the_callers_header_decides_and_a_bad_one_counts_as_none(collector):
