@@ -2365,7 +2365,7 @@ func (x *AgentToolCall) GetInput() string {
 // A tool has answered.
 type AgentToolResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// That of the call. Empty if the program tells of a refusal and not of its call.
+	// That of the call. Both are empty if the program tells of a refusal only in its log.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// What it returned, or why it did not.
 	Output string `protobuf:"bytes,2,opt,name=output,proto3" json:"output,omitempty"`

@@ -54,7 +54,7 @@ type AgentServiceClient interface {
 	// limited to one sandbox cannot call this.
 	//
 	// Errors: those of PlanAgentRun; AGENT_BUSY, CAPABILITY_MISSING, REQUEST_ID_REUSED, SANDBOX_ENDED,
-	// SANDBOX_PAUSED, LIMIT_REACHED, AUDIT_UNAVAILABLE, STATE_UNAVAILABLE.
+	// SANDBOX_PAUSED, AUDIT_UNAVAILABLE; AGENT_RUN_NOT_FOUND for `continue_run_id`.
 	StartAgentRun(ctx context.Context, in *StartAgentRunRequest, opts ...grpc.CallOption) (*StartAgentRunResponse, error)
 	// Streams the run as it is now, its events, the run at each later state, and last `finished`.
 	// Events are read from the agent's output, which the sandbox keeps as ExecService.Attach says. An
@@ -66,7 +66,7 @@ type AgentServiceClient interface {
 	// listed.
 	ListAgentRuns(ctx context.Context, in *ListAgentRunsRequest, opts ...grpc.CallOption) (*ListAgentRunsResponse, error)
 	// Kills the agent or the verification, and returns once the run has finished. The result has the
-	// diff so far. Succeeds if it had finished before.
+	// diff so far. Succeeds if it had finished before. Errors: SANDBOX_PAUSED.
 	CancelAgentRun(ctx context.Context, in *CancelAgentRunRequest, opts ...grpc.CallOption) (*CancelAgentRunResponse, error)
 }
 
@@ -183,7 +183,7 @@ type AgentServiceServer interface {
 	// limited to one sandbox cannot call this.
 	//
 	// Errors: those of PlanAgentRun; AGENT_BUSY, CAPABILITY_MISSING, REQUEST_ID_REUSED, SANDBOX_ENDED,
-	// SANDBOX_PAUSED, LIMIT_REACHED, AUDIT_UNAVAILABLE, STATE_UNAVAILABLE.
+	// SANDBOX_PAUSED, AUDIT_UNAVAILABLE; AGENT_RUN_NOT_FOUND for `continue_run_id`.
 	StartAgentRun(context.Context, *StartAgentRunRequest) (*StartAgentRunResponse, error)
 	// Streams the run as it is now, its events, the run at each later state, and last `finished`.
 	// Events are read from the agent's output, which the sandbox keeps as ExecService.Attach says. An
@@ -195,7 +195,7 @@ type AgentServiceServer interface {
 	// listed.
 	ListAgentRuns(context.Context, *ListAgentRunsRequest) (*ListAgentRunsResponse, error)
 	// Kills the agent or the verification, and returns once the run has finished. The result has the
-	// diff so far. Succeeds if it had finished before.
+	// diff so far. Succeeds if it had finished before. Errors: SANDBOX_PAUSED.
 	CancelAgentRun(context.Context, *CancelAgentRunRequest) (*CancelAgentRunResponse, error)
 	mustEmbedUnimplementedAgentServiceServer()
 }

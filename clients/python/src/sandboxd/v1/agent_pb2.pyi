@@ -1286,7 +1286,7 @@ class AgentToolResult(google.protobuf.message.Message):
     FAILED_FIELD_NUMBER: builtins.int
     REFUSED_FIELD_NUMBER: builtins.int
     id: builtins.str
-    """That of the call. Empty if the program tells of a refusal and not of its call."""
+    """That of the call. Both are empty if the program tells of a refusal only in its log."""
     output: builtins.str
     """What it returned, or why it did not."""
     failed: builtins.bool

@@ -96,7 +96,7 @@ class AgentServiceServicer(object):
         limited to one sandbox cannot call this.
 
         Errors: those of PlanAgentRun; AGENT_BUSY, CAPABILITY_MISSING, REQUEST_ID_REUSED, SANDBOX_ENDED,
-        SANDBOX_PAUSED, LIMIT_REACHED, AUDIT_UNAVAILABLE, STATE_UNAVAILABLE.
+        SANDBOX_PAUSED, AUDIT_UNAVAILABLE; AGENT_RUN_NOT_FOUND for `continue_run_id`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -128,7 +128,7 @@ class AgentServiceServicer(object):
 
     def CancelAgentRun(self, request, context):
         """Kills the agent or the verification, and returns once the run has finished. The result has the
-        diff so far. Succeeds if it had finished before.
+        diff so far. Succeeds if it had finished before. Errors: SANDBOX_PAUSED.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -55,7 +55,7 @@ class AgentServiceStub:
     limited to one sandbox cannot call this.
 
     Errors: those of PlanAgentRun; AGENT_BUSY, CAPABILITY_MISSING, REQUEST_ID_REUSED, SANDBOX_ENDED,
-    SANDBOX_PAUSED, LIMIT_REACHED, AUDIT_UNAVAILABLE, STATE_UNAVAILABLE.
+    SANDBOX_PAUSED, AUDIT_UNAVAILABLE; AGENT_RUN_NOT_FOUND for `continue_run_id`.
     """
 
     AttachAgentRun: grpc.UnaryStreamMultiCallable[
@@ -86,7 +86,7 @@ class AgentServiceStub:
         sandboxd.v1.agent_pb2.CancelAgentRunResponse,
     ]
     """Kills the agent or the verification, and returns once the run has finished. The result has the
-    diff so far. Succeeds if it had finished before.
+    diff so far. Succeeds if it had finished before. Errors: SANDBOX_PAUSED.
     """
 
 class AgentServiceAsyncStub:
@@ -126,7 +126,7 @@ class AgentServiceAsyncStub:
     limited to one sandbox cannot call this.
 
     Errors: those of PlanAgentRun; AGENT_BUSY, CAPABILITY_MISSING, REQUEST_ID_REUSED, SANDBOX_ENDED,
-    SANDBOX_PAUSED, LIMIT_REACHED, AUDIT_UNAVAILABLE, STATE_UNAVAILABLE.
+    SANDBOX_PAUSED, AUDIT_UNAVAILABLE; AGENT_RUN_NOT_FOUND for `continue_run_id`.
     """
 
     AttachAgentRun: grpc.aio.UnaryStreamMultiCallable[
@@ -157,7 +157,7 @@ class AgentServiceAsyncStub:
         sandboxd.v1.agent_pb2.CancelAgentRunResponse,
     ]
     """Kills the agent or the verification, and returns once the run has finished. The result has the
-    diff so far. Succeeds if it had finished before.
+    diff so far. Succeeds if it had finished before. Errors: SANDBOX_PAUSED.
     """
 
 class AgentServiceServicer(metaclass=abc.ABCMeta):
@@ -203,7 +203,7 @@ class AgentServiceServicer(metaclass=abc.ABCMeta):
         limited to one sandbox cannot call this.
 
         Errors: those of PlanAgentRun; AGENT_BUSY, CAPABILITY_MISSING, REQUEST_ID_REUSED, SANDBOX_ENDED,
-        SANDBOX_PAUSED, LIMIT_REACHED, AUDIT_UNAVAILABLE, STATE_UNAVAILABLE.
+        SANDBOX_PAUSED, AUDIT_UNAVAILABLE; AGENT_RUN_NOT_FOUND for `continue_run_id`.
         """
 
     @abc.abstractmethod
@@ -242,7 +242,7 @@ class AgentServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[sandboxd.v1.agent_pb2.CancelAgentRunResponse, collections.abc.Awaitable[sandboxd.v1.agent_pb2.CancelAgentRunResponse]]:
         """Kills the agent or the verification, and returns once the run has finished. The result has the
-        diff so far. Succeeds if it had finished before.
+        diff so far. Succeeds if it had finished before. Errors: SANDBOX_PAUSED.
         """
 
 def add_AgentServiceServicer_to_server(servicer: AgentServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -1206,7 +1206,7 @@ export const AgentToolCallSchema: GenMessage<AgentToolCall> = /*@__PURE__*/
  */
 export type AgentToolResult = Message<"sandboxd.v1.AgentToolResult"> & {
   /**
-   * That of the call. Empty if the program tells of a refusal and not of its call.
+   * That of the call. Both are empty if the program tells of a refusal only in its log.
    *
    * @generated from field: string id = 1;
    */
@@ -1934,7 +1934,7 @@ export const AgentService: GenService<{
    * limited to one sandbox cannot call this.
    *
    * Errors: those of PlanAgentRun; AGENT_BUSY, CAPABILITY_MISSING, REQUEST_ID_REUSED, SANDBOX_ENDED,
-   * SANDBOX_PAUSED, LIMIT_REACHED, AUDIT_UNAVAILABLE, STATE_UNAVAILABLE.
+   * SANDBOX_PAUSED, AUDIT_UNAVAILABLE; AGENT_RUN_NOT_FOUND for `continue_run_id`.
    *
    * @generated from rpc sandboxd.v1.AgentService.StartAgentRun
    */
@@ -1978,7 +1978,7 @@ export const AgentService: GenService<{
   },
   /**
    * Kills the agent or the verification, and returns once the run has finished. The result has the
-   * diff so far. Succeeds if it had finished before.
+   * diff so far. Succeeds if it had finished before. Errors: SANDBOX_PAUSED.
    *
    * @generated from rpc sandboxd.v1.AgentService.CancelAgentRun
    */
