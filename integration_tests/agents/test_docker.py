@@ -34,6 +34,7 @@ def test_codex_fixes_the_test_on_docker(model, repo):
     need(engine, "a Docker engine")
     import_image(Path(engine))
     config = Path(os.environ["SANDBOXD_TEST_CONFIG"]).read_text()
+    config += "engine_images = true\n"
     config += f'[agents.codex]\nimage = "{IMAGE}"\n{model.egress_config()}{SECRETS}'
     with Daemon(config) as daemon, daemon.client() as client:
         model.play(Say("Nothing to do."))

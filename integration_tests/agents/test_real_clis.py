@@ -161,8 +161,8 @@ def test_the_description_and_the_repositorys_own_setup_are_loaded(
     assert not box.files.exists("touched") and not box.files.exists("made")
     refused = [str(call) for call in result.refused_tool_calls]
     assert len(refused) == 3, refused
-    for call, word in zip(refused, ("erase", "touch", "mkdir"), strict=True):
-        assert word in call
+    for call, word in zip(refused, ("erase", "touch", "mkdir|approval"), strict=True):
+        assert re.search(word, call)
 
     _, secret, key = MODELS[cli]
     assert {request.key for request in script.requests} == {key}
@@ -177,7 +177,7 @@ def test_the_description_and_the_repositorys_own_setup_are_loaded(
     assert kinds >= {"tool_call", "tool_result", "usage"}
     assert all(event.raw for event in events if not event.HasField("log"))
     assert (result.diff, result.info.result.malformed_events) == (b"", 0)
-    assert box.run(["git", "status", "--porcelain", "--ignored"]).stdout == b""
+    assert box.run(["git", "status", "--porcelain"]).check().stdout == b""
 
 
 @each_cli

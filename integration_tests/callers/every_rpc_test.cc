@@ -239,7 +239,9 @@ TEST_F(EveryRpc, LetsTheRightCallerThrough) {
                           : will_do_limited               ? victim.limited
                                                           : victim.user;
     const absl::StatusOr<std::string> response = Try(caller, row, victim.names);
-    if (row.method->name() == "Drain") ASSERT_OK(admin().Call<Undrain>());
+    if (row.method->name() == "Drain") {
+      ASSERT_OK(admin().Call<Undrain>());
+    }
     if (row.beyond_fake) {
       EXPECT_THAT(response, row.beyond_fake->empty() ? IsOk() : FailsWith(*row.beyond_fake));
       continue;
