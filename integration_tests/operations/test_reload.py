@@ -338,6 +338,52 @@ def test_certificates_reload_and_bad_ones_leave_the_old(tmp_path):
         assert serves("second")
 
 
+def test_a_client_authority_that_is_removed_loses_its_open_connections(tmp_path):
+    issue(tmp_path, "server", names="IP:127.0.0.1")
+    for name in ("old", "new"):
+        issue(tmp_path, name)
+    issue(tmp_path, "client", by="old", names="DNS:client.invalid")
+    config = f"""{FAKE}
+        [tls]
+        certificate = "{tmp_path}/server.pem"
+        key = "{tmp_path}/server.key"
+        client_ca = "{tmp_path}/clients.pem"
+        [[callers]]
+        certificate = "client.invalid"
+    """
+
+    def trust(*names):
+        bundle = "".join((tmp_path / f"{name}.pem").read_text() for name in names)
+        (tmp_path / "next.pem").write_text(bundle)
+        (tmp_path / "next.pem").rename(tmp_path / "clients.pem")
+
+    def is_shut_out():
+        try:
+            list(remote.list())
+        except errors.SandboxdError:
+            return True
+        return False
+
+    trust("old")
+    with Daemon(config, tcp=True) as daemon:
+        address = eventually(lambda: re.search(r"127\.0\.0\.1:\d+", daemon.log()))[0]
+        with sandboxd.Client(
+            address,
+            token="",
+            tls_ca=tmp_path / "server.pem",
+            tls_cert=tmp_path / "client.pem",
+            tls_key=tmp_path / "client.key",
+            retry_time=0,
+        ) as remote:
+            assert not is_shut_out()
+            trust("old", "new")
+            ok(ctl(daemon, "reload"))
+            assert not is_shut_out()
+            trust("new")
+            ok(ctl(daemon, "reload"))
+            eventually(is_shut_out)
+
+
 def test_a_config_from_a_pipe_is_not_read_again_as_empty(tmp_path):
     argv = ["sandboxd", "--config", "/dev/stdin", "--ready-fd", "1"]
     argv += ["--state-dir", tmp_path / "state", "--listen", f"unix:{tmp_path}/s"]

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/async/task_group.h"
 #include "base/async/worker_pool.h"
@@ -31,6 +32,7 @@ namespace {
 using Fronts = std::vector<std::unique_ptr<GrpcFront>>;
 
 constexpr std::chrono::seconds kWaitForLastReplies{2};
+constexpr std::chrono::milliseconds kWaitForReloadReply{500};
 constexpr std::chrono::seconds kIdleFrontPeriod{30};
 constexpr std::chrono::seconds kComplaintPeriod{10};
 constexpr std::chrono::seconds kTlsReviewPeriod{5};
@@ -51,6 +53,18 @@ Task<> ShutDown(Fronts fronts) {
     for (const std::unique_ptr<GrpcFront>& front : fronts) front->Shutdown();
     return true;
   });
+}
+
+// The call that asked for the reload may have come through one of them.
+Task<> ShutDownAfterReload(Fronts fronts) {
+  co_await Sleep(kWaitForReloadReply);
+  co_await ShutDown(std::move(fronts));
+}
+
+// Whether a handshake that `before` accepted might now fail for its client's certificate.
+bool TrustsFewerClients(const TlsMaterial& before, const TlsMaterial& now) {
+  return !absl::StrContains(now.client_ca, before.client_ca) ||
+         (now.require_client_certificate && !before.require_client_certificate);
 }
 
 class Server : public RpcServer {
@@ -90,9 +104,7 @@ class Server : public RpcServer {
   Task<> Stop() override {
     serving_.Cancel();
     listeners_ = {};
-    Fronts fronts = local_fronts_.TakeAll();
-    for (TlsFront& tls : tls_fronts_) fronts.push_back(std::move(tls.front));
-    tls_fronts_.clear();
+    Fronts fronts = TakeTlsFronts(local_fronts_.TakeAll());
     for (const std::unique_ptr<GrpcFront>& front : fronts) front->ReportStopping();
     calls_.Close();
     co_await WithTimeout(kWaitForLastReplies, calls_.UntilNone());
@@ -110,8 +122,19 @@ class Server : public RpcServer {
     }
     return [this, settings, next = std::move(next)]() mutable {
       listeners_.tls = settings;
-      if (next.front) tls_fronts_.push_back(std::move(next));
+      if (!next.front) return;
+      if (!tls_fronts_.empty() && TrustsFewerClients(tls_fronts_.back().material, next.material)) {
+        retiring_.Spawn(ShutDownAfterReload(TakeTlsFronts({})));
+      }
+      tls_fronts_.push_back(std::move(next));
     };
+  }
+
+  // Adds them all to `fronts`.
+  Fronts TakeTlsFronts(Fronts fronts) {
+    for (TlsFront& tls : tls_fronts_) fronts.push_back(std::move(tls.front));
+    tls_fronts_.clear();
+    return fronts;
   }
 
   Task<> FollowTlsFiles() {
