@@ -170,7 +170,7 @@ class Daemon {
                     audit);
     AddAuditService(routes, trail);
     AddUsageService(routes, usage, boundary.callers->refusals());
-    AddOperationsService(routes, reloader, drain, backups);
+    AddOperationsService(routes, reloader, drain, backups, boundary.callers->refusals());
     backends_.add_services(routes);
     const ServingParts serving = {registry, sandboxes, *boundary.approvals};
     CO_RETURN_IF_ERROR(

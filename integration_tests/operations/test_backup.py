@@ -323,6 +323,9 @@ def test_only_the_daemons_user_gets_the_secrets(origin, tmp_path):
     (tmp_path / "old").write_text("an earlier backup")
     done = ctl(origin.daemon, "backup", tmp_path / "old", "--with-secrets", token=token)
     assert "only for root and the daemon's own user" in refusal(done)
+    with origin.daemon.client() as client:
+        (record,) = client.audit.read(outcomes=["denied"], last=1)
+    assert "OperationsService.CreateBackup" in str(record)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
         "old": "an earlier backup"
     }

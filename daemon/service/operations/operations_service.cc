@@ -12,6 +12,7 @@
 #include "base/async/task_group.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "daemon/auth/refusal_log.h"
 #include "daemon/backup/backups.h"
 #include "daemon/core/error.h"
 #include "daemon/operations/drain.h"
@@ -47,8 +48,8 @@ absl::Status CheckMayTakeSecrets(const Caller& caller) {
 
 class OperationsService {
  public:
-  OperationsService(Reloader& reloader, Drain& drain, Backups& backups)
-      : reloader_(reloader), drain_(drain), backups_(backups) {}
+  OperationsService(Reloader& reloader, Drain& drain, Backups& backups, RefusalLog& refusals)
+      : reloader_(reloader), drain_(drain), backups_(backups), refusals_(refusals) {}
 
   Task<absl::StatusOr<v1::ReloadConfigResponse>> Reload(const Caller& caller,
                                                         v1::ReloadConfigRequest request) {
@@ -82,7 +83,10 @@ class OperationsService {
   Task<absl::Status> BackUp(const Caller& caller, v1::CreateBackupRequest request,
                             Sink<v1::CreateBackupResponse> reply) {
     CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
-    if (request.with_secrets()) CO_RETURN_IF_ERROR(CheckMayTakeSecrets(caller));
+    if (const absl::Status may = CheckMayTakeSecrets(caller); request.with_secrets() && !may.ok()) {
+      refusals_.Note(caller, "sandboxd.v1.OperationsService.CreateBackup", may);
+      co_return may;
+    }
     const BackupOptions options = {.with_secrets = request.with_secrets(),
                                    .allow_partial = request.allow_partial()};
     const Sink<std::string> output = std::bind_front(&SendPiece, reply);
@@ -113,12 +117,14 @@ class OperationsService {
   Reloader& reloader_;
   Drain& drain_;
   Backups& backups_;
+  RefusalLog& refusals_;
 };
 
 }  // namespace
 
-void AddOperationsService(Routes& routes, Reloader& reloader, Drain& drain, Backups& backups) {
-  auto& service = routes.Own<OperationsService>(reloader, drain, backups);
+void AddOperationsService(Routes& routes, Reloader& reloader, Drain& drain, Backups& backups,
+                          RefusalLog& refusals) {
+  auto& service = routes.Own<OperationsService>(reloader, drain, backups, refusals);
   routes.Add(service, &OperationsService::Reload, Access::kAdmin);
   routes.Add(service, &OperationsService::BeginDrain, Access::kAdmin);
   routes.Add(service, &OperationsService::EndDrain, Access::kAdmin);

@@ -5,10 +5,12 @@ namespace sandboxd {
 
 class Backups;
 class Drain;
+class RefusalLog;
 class Reloader;
 class Routes;
 
-void AddOperationsService(Routes& routes, Reloader& reloader, Drain& drain, Backups& backups);
+void AddOperationsService(Routes& routes, Reloader& reloader, Drain& drain, Backups& backups,
+                          RefusalLog& refusals);
 
 }  // namespace sandboxd
 
