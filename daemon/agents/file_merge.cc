@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -32,7 +33,13 @@ std::string_view GapAfter(std::string_view before) {
 
 std::string WithoutAppended(const std::string& before, std::string_view added,
                             const std::string& now) {
-  // Line by line, so that it also works if the agent wrote within what was added.
+  const std::string block = absl::StrCat(before.empty() ? "" : "\n", added);
+  if (const size_t at = now.rfind(block); at != std::string::npos &&
+                                          (at == 0 || now[at - 1] == '\n') &&
+                                          !absl::StrContains(before, block)) {
+    return now.substr(0, at) + now.substr(at + block.size());
+  }
+  // The agent wrote within what was added, so it goes line by line.
   absl::flat_hash_map<std::string_view, int> to_remove;
   for (const std::string_view line : absl::StrSplit(absl::StripSuffix(added, "\n"), '\n')) {
     ++to_remove[line];

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import grpc
 import pytest
-from project import FIX, VERIFY, assert_fixes, commit
+from project import FIX, VERIFY, apply, assert_fixes, commit
 from real_daemon import Daemon, eventually
 from sandboxd import AgentDescription, errors, v1
 from sandboxd.v1.agent_pb2_grpc import AgentServiceStub
@@ -61,6 +61,15 @@ def test_the_repositorys_files_are_added_to_and_given_back(own, repo):
     assert box.files.read("/tmp/seen").startswith(b"Theirs.\n\nOurs.\n---\nname: s")
     assert json.loads(box.files.read("/tmp/settings.json")) == {"a": 1, "ours": True}
     assert box.run(["sh", "-c", "test -L AGENTS.md && ! test -e .agent"]).exit_code == 0
+
+
+def test_a_paragraph_that_the_agent_adds_keeps_its_blank_line(own, repo):
+    _, client = own()
+    commit(repo, {"AGENTS.md": "One.\n\nThree.\n"})
+    work = r"sed -i 's/One./&\n\nTwo./' AGENTS.md"
+    result = client.agents.run("scripted", work, repo=repo, description=GUIDED)
+    apply(repo, result.check().diff)
+    assert (repo / "AGENTS.md").read_text() == "One.\n\nTwo.\n\nThree.\n"
 
 
 def test_a_file_that_cannot_be_merged_ends_the_run_and_is_left_alone(own, repo):

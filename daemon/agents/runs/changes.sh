@@ -28,6 +28,8 @@ ours() {
     -c core.fileMode=true -c core.compression=1 -c core.excludesFile="$excludes" "$@"
 }
 
+# A file of that tree is not gone just because git has been told to ignore it since.
+[ $# -le 2 ] || ours read-tree --reset "$3"
 # Git enters a repository within this one only if the index has a path in it.
 empty=$(ours hash-object -w --stdin </dev/null) tab=$(printf '\t')
 for _ in 1 2 3 4 5 6 7 8; do
