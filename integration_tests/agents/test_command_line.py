@@ -20,6 +20,7 @@ from project import (
     json_lines,
     write,
 )
+from sandboxd import Manifest
 
 WAIT = "echo waiting; until [ -e /tmp/go ]; do sleep 0.05; done"
 
@@ -155,6 +156,39 @@ def test_the_copy_lacks_what_git_ignores_and_a_config_with_a_credential(
     assert files_in(repo / "src") == {"./a[1].py", "./new.py"}
     git(repo, "worktree", "add", "--quiet", repo.parent / "worktree")
     assert files_in(repo.parent / "worktree") == tracked
+
+
+@pytest.mark.parametrize("by", ["sandboxctl", "python"])
+def test_the_copy_lacks_the_same_of_a_submodule(by, repo, tmp_path, client):
+    git(tmp_path, "init", "--quiet", "library")
+    commit(tmp_path / "library", {".gitignore": "*.key\n"})
+    add = ["-c", "protocol.file.allow=always", "submodule", "--quiet", "add"]
+    git(repo, *add, tmp_path / "library", "inner")
+    git(repo / "inner", "config", "http.extraheader", "Authorization: canary")
+    write(repo, dict.fromkeys(["inner/a.key", "inner/new", "a/.env", "a/b"], "canary"))
+    look = 'test "$(grep -rl canary . | sort | xargs)" = "./a/b ./inner/new"'
+    if by == "python":
+        client.agents.run("shell", look, repo=repo).check()
+    else:
+        shell("--repo", ".", look)
+
+
+def test_a_success_with_no_diff_keeps_its_sandbox(client):
+    tools = "/bin/mkdir /tmp/bin; /bin/ln -s /bin/sh /bin/mkdir /usr/bin/id /tmp/bin"
+    done = shell("--setup", tools, "-e", "PATH=/tmp/bin", "echo work >file")
+    assert "no git" in done.stderr
+    assert client.get(kept(done)).files.read("file") == b"work\n"
+    create = {"manifest": Manifest().setup(shell=tools), "env": {"PATH": "/tmp/bin"}}
+    result = client.agents.run("shell", "echo work >file", create=create).check()
+    assert client.get(result.sandbox_id).files.read("file") == b"work\n"
+
+
+def test_a_file_that_a_conversation_ignores_is_not_deleted_by_its_diff(repo):
+    write(repo, {"notes.txt": "Mine.\n"})
+    box = kept(shell("--repo", ".", "--keep", "echo notes.txt >>.gitignore"))
+    diff = ctl("agent", "continue", box, "--no-strict", FIX).stdout
+    assert apply(repo, diff) == [".gitignore", "calc.py"]
+    assert (repo / "notes.txt").exists()
 
 
 def test_the_flags_of_create_add_to_the_repository(repo, tmp_path):

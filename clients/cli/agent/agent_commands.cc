@@ -98,7 +98,8 @@ class AgentCommands {
     if (!arguments_.detach) refusals.Watch(client_, sandbox.granted(), interrupted_);
     absl::StatusOr<int> code = Run(sandbox.id(), task);
     if (code.ok() && arguments_.detach) return code;
-    const bool failed = started_ && code.value_or(1) != 0;
+    // With no diff, as in a sandbox without git, the work is nowhere else.
+    const bool failed = started_ && (code.value_or(1) != 0 || !(has_diff_ || task.skip_diff()));
     const bool wanted = started_ && (arguments_.agent.keep || (failed && !arguments_.agent.remove));
     const bool kept = wanted && !is_private;
     if (kept) {
@@ -188,6 +189,7 @@ class AgentCommands {
   absl::StatusOr<int> Report(absl::StatusOr<v1::AgentRun> run) {
     RETURN_IF_ERROR(run);
     absl::Status status = client::Agents(client_).FetchDiff(*run);
+    has_diff_ = run->result().has_diff();
     status.Update(transcript_.ShowEnd(*run));
     if (const std::string& folder = arguments_.agent.artifacts_folder; !folder.empty()) {
       status.Update(SaveArtifacts(client_.sandbox(run->sandbox_id()), *run, folder));
@@ -202,6 +204,7 @@ class AgentCommands {
   const std::stop_token& interrupted_;
   Transcript transcript_{arguments_.json, arguments_.agent.quiet};
   bool started_ = false;
+  bool has_diff_ = false;
 };
 
 absl::StatusOr<int> RunAgent(const Arguments& arguments, const std::stop_token& interrupted) {

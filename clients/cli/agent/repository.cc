@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
@@ -82,22 +83,44 @@ bool HoldsCredential(std::string_view git_config) {
   });
 }
 
+// `prefix` leads from `top` to a folder of a repository, and is empty or ends with a slash.
+absl::Status AddIgnored(const fs::path& top, const std::string& prefix,
+                        std::set<std::string>& paths) {
+  ASSIGN_OR_RETURN(const std::string ignored, AskGitWhatItIgnores(top / prefix));
+  for (const std::string_view path : absl::StrSplit(ignored, '\0', absl::SkipEmpty())) {
+    paths.insert(absl::StrCat(prefix, absl::StripSuffix(path, "/")));
+  }
+  return absl::OkStatus();
+}
+
+// Git does not look into submodules and nested repositories, so each is asked by itself.
 absl::StatusOr<std::set<std::string>> FindWhatStaysHere(const fs::path& folder) {
   std::set<std::string> paths;
-  if (!LiesInRepository(folder)) return paths;
-  ASSIGN_OR_RETURN(const std::string ignored, AskGitWhatItIgnores(folder));
-  for (const std::string_view path : absl::StrSplit(ignored, '\0', absl::SkipEmpty())) {
-    paths.emplace(absl::StripSuffix(path, "/"));
-  }
+  if (LiesInRepository(folder)) RETURN_IF_ERROR(AddIgnored(folder, "", paths));
+  std::error_code unknown;
   // In a worktree or a submodule, .git is a file that points to a folder of this machine.
-  if (std::error_code unknown; !fs::is_directory(folder / ".git", unknown)) paths.emplace(".git");
-  const absl::StatusOr<std::string> config =
-      client::ReadTextFile(folder / ".git/config", "git's config", kMaxGitConfigBytes);
-  if (config.ok() && HoldsCredential(*config)) {
-    Warn("left out .git/config, which seems to hold a credential");
-    paths.emplace(".git/config");
+  if (!fs::is_directory(folder / ".git", unknown)) paths.emplace(".git");
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const std::string name = entry->path().lexically_relative(folder);
+    const fs::file_status status = entry->symlink_status(unknown);
+    if (paths.contains(name)) {
+      entry.disable_recursion_pending();
+    } else if (fs::is_directory(status) && fs::exists(entry->path() / ".git", unknown)) {
+      RETURN_IF_ERROR(AddIgnored(folder, name + "/", paths));
+    } else if (fs::is_regular_file(status) && name.ends_with("/config") &&
+               absl::StrContains("/" + name, "/.git/")) {
+      const absl::StatusOr<std::string> config =
+          client::ReadTextFile(entry->path(), "git's config", kMaxGitConfigBytes);
+      if (config.ok() && !HoldsCredential(*config)) continue;
+      Warn(absl::StrCat("left out ", Quoted(name), ", which may hold a credential"));
+      paths.insert(name);
+    }
   }
-  return paths;
+  if (!error) return paths;
+  return absl::ErrnoToStatus(error.value(),
+                             "--repo: cannot read all of " + Quoted(folder.native()));
 }
 
 }  // namespace

@@ -15,9 +15,38 @@ _CREDENTIAL = re.compile(rb"https?://[^/\s]*@|\bextraheader\b", re.IGNORECASE)
 
 
 def private_paths(folder: Path) -> set[str]:
-    """What git ignores, which is where keys tend to be, and a .git/config that has one."""
-    if not any((each / ".git").exists() for each in (folder, *folder.parents)):
-        return set()
+    """What git ignores, which is where keys tend to be, and each config of git that has one.
+
+    Git does not look into submodules and nested repositories, so each is asked by itself.
+    """
+    paths = set()
+    if any((each / ".git").exists() for each in (folder, *folder.parents)):
+        paths = _ignored(folder, "")
+    if not (folder / ".git").is_dir():
+        paths.add(".git")  # In a worktree or a submodule it points to a folder of this machine.
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        for entry in list(os.scandir(folder / prefix)):
+            name = prefix + entry.name
+            if name in paths:
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                pending.append(name + "/")
+                if Path(entry, ".git").exists():
+                    paths |= _ignored(Path(entry), name + "/")
+            elif (
+                entry.name == "config"
+                and "/.git/" in "/" + name
+                and entry.is_file(follow_symlinks=False)
+                and _CREDENTIAL.search(Path(entry).read_bytes())
+            ):
+                logging.getLogger("sandboxd").warning("left out %s, which has a credential", name)
+                paths.add(name)
+    return paths
+
+
+def _ignored(folder: Path, prefix: str) -> set[str]:
     argv = ["git", "-c", "core.fsmonitor=", "-C", str(folder), "ls-files", "--exclude-standard"]
     argv += ["-z", "--others", "--ignored", "--directory"]
     try:
@@ -27,11 +56,4 @@ def private_paths(folder: Path) -> set[str]:
         raise errors.FailedPreconditionError(
             f"git cannot say what it ignores in {folder}, and `Manifest.upload` copies all: {cause}"
         ) from None
-    paths = {os.fsdecode(path).removesuffix("/") for path in ignored.split(b"\0")}
-    config = folder / ".git/config"
-    if not config.exists():
-        paths.add(".git")  # In a worktree or a submodule it points to a folder of this machine.
-    elif _CREDENTIAL.search(config.read_bytes()):
-        logging.getLogger("sandboxd").warning("left out %s, which has a credential", config)
-        paths.add(".git/config")
-    return paths
+    return {prefix + os.fsdecode(path).removesuffix("/") for path in ignored.split(b"\0") if path}

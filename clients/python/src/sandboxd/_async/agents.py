@@ -71,6 +71,7 @@ class AsyncAgents:
                 await self._abandon(run.sandbox_id, run.id, made and not keep)
             raise
         whole = len(result.warnings) == len(result.info.warnings)  # All of it could be fetched.
+        whole &= result.diff is not None or options.get("diff") == "none"
         if made and (keep is False or (keep is None and result.ok and whole)):
             await self._client.delete(run.sandbox_id)
         return result
