@@ -152,10 +152,12 @@ absl::StatusOr<std::string> Authenticator::TokenDigestOf(const Caller& caller) c
   return BadToken();
 }
 
-std::set<std::string> Authenticator::ConfiguredDigests() const {
-  std::set<std::string> digests;
-  for (const auto& [digest, entry] : configured_tokens_) digests.insert(digest);
-  return digests;
+Tokens::Parents Authenticator::ConfiguredParents() const {
+  Tokens::Parents parents;
+  for (const auto& [digest, entry] : configured_tokens_) {
+    if (entry.roles.contains(Role::kUser)) parents.emplace(digest, entry.tenant);
+  }
+  return parents;
 }
 
 Standing Authenticator::Classify(LocalPeer& peer) const {

@@ -38,7 +38,7 @@ class Authenticator {
   // The digest of the token that the caller came with, or an empty string.
   absl::StatusOr<std::string> TokenDigestOf(const Caller& caller) const;
 
-  std::set<std::string> ConfiguredDigests() const;
+  Tokens::Parents ConfiguredParents() const;
 
   // Also leaves only the groups that the config names, in its order.
   Standing Classify(LocalPeer& peer) const;

@@ -15,7 +15,7 @@ absl::StatusOr<std::unique_ptr<Callers>> Callers::Open(const AuthSettings& setti
       Authenticator authenticator,
       Authenticator::Make(settings.callers, geteuid(), callers->tenants_, callers->tokens_));
   RETURN_IF_ERROR(callers->tenants_.Load(settings.tenants));
-  RETURN_IF_ERROR(callers->tokens_.Load(authenticator.ConfiguredDigests()));
+  RETURN_IF_ERROR(callers->tokens_.Load(authenticator.ConfiguredParents()));
   callers->authenticator_.emplace(std::move(authenticator));
   return callers;
 }
@@ -24,7 +24,7 @@ absl::Status Callers::Reconfigure(const AuthSettings& settings) {
   ASSIGN_OR_RETURN(Authenticator authenticator,
                    Authenticator::Make(settings.callers, geteuid(), tenants_, tokens_));
   RETURN_IF_ERROR(tenants_.Configure(settings.tenants));
-  tokens_.Configure(authenticator.ConfiguredDigests());
+  tokens_.Configure(authenticator.ConfiguredParents());
   authenticator_.emplace(std::move(authenticator));
   withdrawn_.NotifyAll();
   return absl::OkStatus();

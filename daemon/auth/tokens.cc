@@ -32,7 +32,7 @@ Change Erasing(const std::vector<std::string>& ids) {
 
 }  // namespace
 
-absl::Status Tokens::Load(std::set<std::string> configured) {
+absl::Status Tokens::Load(Parents configured) {
   for (const Document& document : store_.TakeDocuments(kTokenDocument)) {
     ASSIGN_OR_RETURN(TokenRecord token, TokenFromJson(document.record));
     Add(std::move(token));
@@ -42,11 +42,12 @@ absl::Status Tokens::Load(std::set<std::string> configured) {
   return absl::OkStatus();
 }
 
-void Tokens::Configure(std::set<std::string> configured) {
+void Tokens::Configure(Parents configured) {
   configured_ = std::move(configured);
   Discard(IdsOf([this](const TokenRecord& token) {
-    return !token.parent.empty() && !configured_.contains(token.parent) &&
-           !by_digest_.contains(token.parent);
+    if (token.parent.empty() || by_digest_.contains(token.parent)) return false;
+    const auto parent = configured_.find(token.parent);
+    return parent == configured_.end() || parent->second != token.tenant;
   }));
 }
 

@@ -29,6 +29,8 @@ class Store;
 class Tokens {
  public:
   using Filter = absl::FunctionRef<bool(const TokenRecord&)>;
+  // The tenant of each token of the config that has the role of a user, by digest.
+  using Parents = std::map<std::string, std::string>;
 
   // For each tenant. Those that are limited to a sandbox count apart, so that users cannot leave an
   // admin without room.
@@ -38,11 +40,11 @@ class Tokens {
   Tokens(Store& store, Condition& withdrawn, size_t max_per_tenant = kMaxPerTenant)
       : store_(store), withdrawn_(withdrawn), max_per_tenant_(max_per_tenant) {}
 
-  // Call once, before anything else, with the digests of the config's tokens.
-  absl::Status Load(std::set<std::string> configured);
+  // Call once, before anything else.
+  absl::Status Load(Parents configured);
 
-  // The same when those have changed. Ends the children of each that is gone.
-  void Configure(std::set<std::string> configured);
+  // Ends the children of each that is gone, or has moved to another tenant.
+  void Configure(Parents configured);
 
   // These yield only tokens that are valid now.
   const TokenRecord* FindByDigest(std::string_view digest) const;
@@ -85,7 +87,7 @@ class Tokens {
   Store& store_;
   Condition& withdrawn_;
   const size_t max_per_tenant_;
-  std::set<std::string> configured_;
+  Parents configured_;
   std::map<std::string, Entry, std::less<>> by_id_;
   absl::flat_hash_map<std::string, const Entry*> by_digest_;
   std::set<std::pair<std::chrono::system_clock::time_point, std::string>> by_expiry_;

@@ -296,6 +296,20 @@ def test_a_replaced_token_loses_its_open_calls_and_its_children(tmp_path):
         ok(ctl(daemon, "get", box.id, token=NEXT_TOKEN))
 
 
+@pytest.mark.parametrize("change", ['roles = ["approver"]', 'tenant = "other"'])
+def test_a_token_that_is_no_longer_the_tenants_user_loses_its_children(
+    tmp_path, change
+):
+    (tmp_path / "token").write_text(TOKEN)
+    config = FAKE + f'[tenants.other]\n[[callers]]\ntoken_file = "{tmp_path}/token"\n'
+    with Daemon(config) as daemon, daemon.client(token=TOKEN) as client:
+        child = client.tokens.create(sandbox=client.create().id)
+        ok(ctl(daemon, "reload"))
+        ok(ctl(daemon, "whoami", token=child.text))
+        ok(reload(daemon, config + change))
+        assert "revoked" in refusal(ctl(daemon, "whoami", token=child.text))
+
+
 def test_certificates_reload_and_bad_ones_leave_the_old(tmp_path):
     for name in ("first", "second"):
         issue(tmp_path, name, names="IP:127.0.0.1")
