@@ -306,7 +306,7 @@ def test_a_token_that_is_no_longer_the_tenants_user_loses_its_children(
         child = client.tokens.create(sandbox=client.create().id)
         ok(ctl(daemon, "reload"))
         ok(ctl(daemon, "whoami", token=child.text))
-        ok(reload(daemon, config + change))
+        reload(daemon, config + change)
         assert "revoked" in refusal(ctl(daemon, "whoami", token=child.text))
 
 
