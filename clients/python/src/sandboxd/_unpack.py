@@ -109,6 +109,11 @@ def create_file(name: str, mode: int, folder: int | None = None) -> IO[bytes]:
     return open(os.open(name, flags, mode & 0o755 | 0o600, dir_fd=folder), "wb")
 
 
+def check_replaceable(local: str) -> None:
+    if os.path.exists(local) and not os.path.isfile(local):
+        raise errors.InvalidArgumentError(f"{local!r} exists, and is not a regular file")
+
+
 @contextlib.contextmanager
 def replacing(path: str, folder: int | None = None) -> Iterator[str]:
     """Gives a fresh name, whose file then takes the place of `path`, even if that is a link."""

@@ -102,6 +102,19 @@ def test_the_audit_trail_is_read_and_followed(client, box):
     assert client.audit.verify().intact
 
 
+def test_a_daemon_is_drained_backed_up_and_reloaded(connect, mortal, tmp_path):
+    client = connect(mortal.address, retry_time=0)
+    operations, archive = client.operations, tmp_path / "backup"
+    assert operations.drain().draining
+    assert operations.drain_state().draining
+    with pytest.raises(errors.DrainingError):
+        client.create()
+    assert not operations.undrain().draining
+    assert operations.backup(archive).size_bytes == archive.stat().st_size > 0
+    assert archive.stat().st_mode & 0o777 == 0o600
+    assert operations.reload() == []
+
+
 def test_backends_are_described(client):
     assert [backend.name for backend in client.backends() if backend.is_default] == ["linux"]
     assert client.daemon_version()

@@ -12,7 +12,7 @@ import sandboxd
 from sandboxd import errors, v1
 
 
-def ways_in(client, box, process):
+def ways_in(client, box, process, folder):
     files, code, ports = box.files, box.code, box.ports
     yield from (client.create, client.whoami, client.backends, client.events, client.list)
     yield lambda: client.create(manifest=sandboxd.Manifest().file("f", [b""]))
@@ -28,7 +28,9 @@ def ways_in(client, box, process):
     yield from (client.agents.list, lambda: client.agents.runs("a"))
     yield lambda: client.agents.start("a", "b", sandbox="c")
     yield from (client.agents.attach("a", "b").wait, client.agents.attach("a", "b").cancel)
-    yield client.tenants.usage
+    yield from (client.tenants.usage, client.operations.reload, client.operations.drain_state)
+    yield from (client.operations.drain, client.operations.undrain)
+    yield lambda: client.operations.backup(folder / "backup")
     yield lambda: client.secrets.put(v1.Secret(), "value")
     for arguments, methods in (
         (["a", "b"], [files.write, files.write_tree, files.move, client.agents.plan]),
@@ -47,7 +49,7 @@ def ways_in(client, box, process):
             yield lambda method=method, arguments=arguments: method(*arguments)
 
 
-def test_every_rpc_has_a_way_in(connect):
+def test_every_rpc_has_a_way_in(connect, tmp_path):
     protos = "".join(path.read_text() for path in (ROOT / "proto/sandboxd/v1").glob("*.proto"))
     assert sorted(METHODS) == sorted(re.findall(r"^  rpc (\w+)", protos, re.MULTILINE))
     with StandIn(
@@ -57,7 +59,7 @@ def test_every_rpc_has_a_way_in(connect):
     ) as daemon:
         client = connect(daemon.address)
         box = client.get("sb-1")
-        for call in ways_in(client, box, box.attach("e")):
+        for call in ways_in(client, box, box.attach("e"), tmp_path):
             with contextlib.suppress(errors.UnimplementedError):
                 if hasattr(answer := call(), "__next__"):
                     next(answer)
@@ -122,3 +124,14 @@ def test_an_empty_page_is_not_the_last(connect):
     }
     with StandIn(ListVolumes=lambda request: pages[request.page_token]) as daemon:
         assert [volume.name for volume in connect(daemon.address).volumes.list()] == ["a"]
+
+
+def test_a_backup_that_fails_leaves_the_old_file(connect, tmp_path):
+    def cut(request):
+        yield v1.CreateBackupResponse(data=b"half")
+        raise Refusal("RESOURCE_EXHAUSTED", "NO_SPACE")
+
+    (archive := tmp_path / "backup").write_text("old")
+    with StandIn(CreateBackup=cut) as daemon, pytest.raises(errors.NoSpaceError):
+        connect(daemon.address).operations.backup(archive)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

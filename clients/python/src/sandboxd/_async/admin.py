@@ -1,14 +1,19 @@
-"""Tenants, tokens and secrets. See docs/callers.md. An empty `tenant` is the caller's own."""
+"""Tenants, tokens, secrets and operations. See docs/callers.md and docs/operations.md.
+
+An empty `tenant` is the caller's own.
+"""
 
 from __future__ import annotations
 
+import os
 from collections.abc import AsyncIterator, Iterable
 from datetime import date
 from typing import Literal
 
-from sandboxd import _arguments, errors, v1
+from sandboxd import _arguments, _async_io, _unpack, errors, v1
 from sandboxd._arguments import Seconds
 from sandboxd._async.connection import Connection
+from sandboxd._credentials import LocalPath
 from sandboxd._values import NewToken
 
 
@@ -110,3 +115,48 @@ class AsyncSecrets:
     async def delete(self, name: str, *, tenant: str = "") -> bool:
         request = v1.DeleteSecretRequest(tenant=tenant, name=name)
         return (await self._connection.call(request, v1.DeleteSecretResponse)).existed
+
+
+class AsyncOperations:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    async def reload(self) -> list[str]:
+        """Reads the config again, and returns the keys that changed."""
+        response = await self._connection.call_once(
+            v1.ReloadConfigRequest(), v1.ReloadConfigResponse
+        )
+        return list(response.changed_keys)
+
+    async def drain(self) -> v1.DrainState:
+        """Refuses creates until `undrain`. It does not wait for sandboxes to end."""
+        return (await self._connection.call(v1.DrainRequest(), v1.DrainResponse)).state
+
+    async def undrain(self) -> v1.DrainState:
+        return (await self._connection.call(v1.UndrainRequest(), v1.UndrainResponse)).state
+
+    async def drain_state(self) -> v1.DrainState:
+        return (await self._connection.call(v1.GetDrainRequest(), v1.GetDrainResponse)).state
+
+    async def backup(
+        self, local: LocalPath, *, with_secrets: bool = False, allow_partial: bool = False
+    ) -> v1.BackupSummary:
+        """Writes an archive with mode 0600. It takes the place of `local` only once it is whole."""
+        local = os.fspath(local)
+        _unpack.check_replaceable(local)
+        request = v1.CreateBackupRequest(with_secrets=with_secrets, allow_partial=allow_partial)
+        await self._connection.call(v1.GetCallerRequest(), v1.GetCallerResponse)
+        summary = None
+        with _unpack.replacing(local) as draft, _unpack.create_file(draft, 0o600) as file:
+            stream = await self._connection.transport.stream(request, v1.CreateBackupResponse)
+            try:
+                while (response := await stream.receive()) is not None:
+                    await _async_io.in_thread(file.write, response.data)
+                    summary = response.summary if response.HasField("summary") else None
+            finally:
+                stream.cancel()
+            if summary is None:
+                raise errors.DaemonUnreachableError("the backup ended before it was whole")
+            file.flush()
+            await _async_io.in_thread(os.fsync, file.fileno())
+        return summary

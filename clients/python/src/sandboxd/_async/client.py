@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sandboxd import _arguments, _async_io, errors, v1
 from sandboxd._arguments import Seconds, Tier
-from sandboxd._async.admin import AsyncSecrets, AsyncTenants, AsyncTokens
+from sandboxd._async.admin import AsyncOperations, AsyncSecrets, AsyncTenants, AsyncTokens
 from sandboxd._async.agents import AsyncAgents
 from sandboxd._async.approvals import AsyncApprovals
 from sandboxd._async.audit import AsyncAudit
@@ -67,6 +67,7 @@ class AsyncClient:
         self.tenants = AsyncTenants(connection)
         self.tokens = AsyncTokens(connection)
         self.secrets = AsyncSecrets(connection)
+        self.operations = AsyncOperations(connection)
         self.fake = AsyncFake(connection)
         return self
 

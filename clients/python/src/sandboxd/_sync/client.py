@@ -10,7 +10,7 @@ from sandboxd import _arguments, _sync_io, errors, v1
 from sandboxd._arguments import Seconds, Tier
 from sandboxd._credentials import LocalPath
 from sandboxd._manifest import Manifest
-from sandboxd._sync.admin import Secrets, Tenants, Tokens
+from sandboxd._sync.admin import Operations, Secrets, Tenants, Tokens
 from sandboxd._sync.agents import Agents
 from sandboxd._sync.approvals import Approvals
 from sandboxd._sync.audit import Audit
@@ -67,6 +67,7 @@ class Client:
         self.tenants = Tenants(connection)
         self.tokens = Tokens(connection)
         self.secrets = Secrets(connection)
+        self.operations = Operations(connection)
         self.fake = Fake(connection)
         return self
 

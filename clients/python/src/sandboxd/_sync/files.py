@@ -216,8 +216,7 @@ class Files:
         local = os.fspath(local)
         info = self.stat(path, user=user)
         if info.type != "directory":
-            if os.path.exists(local) and not os.path.isfile(local):
-                raise errors.InvalidArgumentError(f"{local!r} exists, and is not a regular file")
+            _unpack.check_replaceable(local)
             os.makedirs(os.path.dirname(local) or ".", exist_ok=True)
             with _unpack.replacing(local) as draft, _unpack.create_file(draft, info.mode) as file:
                 with closing(self._read(path, 0, None, max_bytes, user)) as chunks:
