@@ -62,10 +62,12 @@ BackendCheck MissingValue(std::string_view name, std::string_view key,
 
 absl::Status ReadServer(Settings& table, Config& config) {
   Traits& traits = config.traits;
+  const std::string usual_host = http::OriginOf(traits.url).host;
   ASSIGN_OR_RETURN(traits.url,
                    Config::OptionalText(table, "url", traits.url_variables, traits.url));
   const http::Origin origin = http::OriginOf(traits.url);
-  if (!IsBeneath(origin.host, traits.domains)) traits.domains.clear();
+  // A provider's API need not lie in the domains of its sandboxes.
+  if (origin.host != usual_host && !IsBeneath(origin.host, traits.domains)) traits.domains.clear();
   ASSIGN_OR_RETURN(traits.domains, table.GetStrings("domains", traits.domains));
   for (std::string& domain : traits.domains) {
     absl::AsciiStrToLower(&domain);
