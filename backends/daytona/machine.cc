@@ -66,13 +66,13 @@ class DaytonaMachine : public hosted::Machine {
   Task<absl::Status> Upload(std::string path, std::string_view bytes) override {
     const http::Request request =
         hosted::FormRequest("/files/upload?path=" + http::Escape(path), {}, "file", "file", bytes);
-    co_return (co_await SendToToolbox(request)).status();
+    co_return (co_await SendToToolbox(request, Repeat::kSafe)).status();
   }
 
   Task<absl::StatusOr<std::string>> Download(std::string path) override {
     http::Request request;
     request.target = "/files/download?path=" + http::Escape(path);
-    CO_ASSIGN_OR_RETURN(http::Response file, co_await SendToToolbox(request));
+    CO_ASSIGN_OR_RETURN(http::Response file, co_await SendToToolbox(request, Repeat::kSafe));
     co_return std::move(file.body);
   }
 
@@ -84,7 +84,7 @@ class DaytonaMachine : public hosted::Machine {
         {"shell", "/bin/sh"}, {"stdin", "open"},
         {"keepLogs", "none"}, {"terminal", {{"cols", 80}, {"rows", 24}}}};
     const http::Request request = hosted::JsonRequest("POST", "/processes", body);
-    CO_ASSIGN_OR_RETURN(const http::Response made, co_await SendToToolbox(request));
+    CO_ASSIGN_OR_RETURN(const http::Response made, co_await SendToToolbox(request, Repeat::kNever));
     const std::string process = TextAt(ParseJson(made.body), "/id");
     if (process.empty()) co_return hosted::BadReply(api_.config(), "its process has no id");
     CO_ASSIGN_OR_RETURN(const Api toolbox, co_await Toolbox());
@@ -107,11 +107,16 @@ class DaytonaMachine : public hosted::Machine {
     // A repeat of a request that took effect has a stale tag.
     absl::StatusOr<Json> policy = co_await ReplacePolicy(rules);
     if (RefusalOf(policy.status()) == kStaleTag) policy = co_await ReplacePolicy(rules);
-    CO_RETURN_IF_ERROR(policy.status());
-    if (TextAt(*policy, "/status") == "pending") {
+    if (policy.ok() && TextAt(*policy, "/status") == "pending") {
       policy = co_await AwaitSettled(api_, path_ + "/network-policy", "pending");
-      CO_RETURN_IF_ERROR(policy.status());
+      // This is no refusal of the rules, which Daytona has taken.
+      if (!policy.ok()) co_return Error(Reason::kBackendUnavailable, policy.status().message());
     }
+    // Nor is this, as the second write may have been sent twice too.
+    if (RefusalOf(policy.status()) == kStaleTag) {
+      co_return Error(Reason::kBackendUnavailable, policy.status().message());
+    }
+    CO_RETURN_IF_ERROR(policy.status());
     const Json& applied = At(*policy, "/applied_revision");
     if (applied.is_number() && applied == At(*policy, "/desired_revision")) {
       co_return absl::OkStatus();
@@ -169,10 +174,10 @@ class DaytonaMachine : public hosted::Machine {
   }
 
   // A token lasts an hour.
-  Task<absl::StatusOr<http::Response>> SendToToolbox(const http::Request& request) {
+  Task<absl::StatusOr<http::Response>> SendToToolbox(const http::Request& request, Repeat repeat) {
     for (bool renewed = false;; renewed = true) {
       CO_ASSIGN_OR_RETURN(const Api toolbox, co_await Toolbox());
-      absl::StatusOr<http::Response> response = co_await toolbox.Send(request, Repeat::kSafe);
+      absl::StatusOr<http::Response> response = co_await toolbox.Send(request, repeat);
       if (renewed || RefusalOf(response.status()) != kTokenRefused) co_return response;
       token_ = Secret();
     }

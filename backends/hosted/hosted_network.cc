@@ -1,5 +1,7 @@
 #include "backends/hosted/hosted_network.h"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "absl/strings/strip.h"
@@ -9,6 +11,16 @@
 #include "daemon/telemetry/log.h"
 
 namespace sandboxd::hosted {
+namespace {
+
+// Whether the provider will not have these rules. Any other failure, such as a 401 or a 429, may
+// have followed an attempt that took effect, or come while waiting for one to be applied.
+bool RulesAreRefused(const absl::Status& status) {
+  constexpr std::array kRefusals = {400, 402, 403, 404, 405, 412, 413, 422};
+  return std::ranges::count(kRefusals, RefusalOf(status)) > 0;
+}
+
+}  // namespace
 
 HostedNetwork::HostedNetwork(Site& site, GuestLink& link, Network& carrier, bool is_new)
     : site_(site),
@@ -103,7 +115,7 @@ Task<absl::Status> HostedNetwork::SetFirewall(const std::vector<std::string>& ho
   if (set.ok()) {
     allowed_ = wanted;
     is_sure_ = true;
-  } else if (!IsInDoubt(set)) {
+  } else if (RulesAreRefused(set)) {
     allowed_ = before;
     is_sure_ = was_sure;
   }

@@ -75,6 +75,16 @@ def test_new_rules_hold_when_their_call_returns_though_a_reply_is_lost(stand_in,
         assert not spec.network.permits(ONE)
 
 
+def test_rules_that_were_taken_before_a_refusal_are_withdrawn(stand_in, create):
+    with create() as box:
+        route = "PUT /sandboxes/{id}/network-policy"
+        injections = [stand_in.inject(fault, route) for fault in (Fault.LOST, Fault.UNAUTHORIZED)]
+        box.set_network(allow=[ONE])
+        assert [each.struck for each in injections] == [1, 1]
+        box.set_network()
+        assert not only(stand_in).info["policy"]["desired"]["allow_domains"]
+
+
 def test_a_sandbox_with_a_volume_is_refused_a_pause_and_runs_on(stand_in, client, create):
     client.volumes.create("data")
     with create(mounts=[v1.Mount(volume="data", path="/data")]) as box:
