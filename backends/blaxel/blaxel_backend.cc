@@ -29,14 +29,6 @@ Json BlockedNetwork() {
                                "proxy": {"allowedDomains": ["sandboxd.invalid"], "routing": []}})");
 }
 
-absl::StatusOr<std::string> NativeName(const hosted::Order& order, const std::string& key,
-                                       std::string fallback) {
-  if (!order.native.contains(key)) return fallback;
-  std::string text = TextAt(order.native, "/" + key);
-  if (text.empty()) return Error(Reason::kInvalidArgument, "native.", key, " must be a name");
-  return text;
-}
-
 class BlaxelProvider final : public hosted::Provider {
  public:
   BlaxelProvider(hosted::Api api, std::string image, std::string region, uint64_t volume_bytes)
@@ -112,8 +104,8 @@ class BlaxelProvider final : public hosted::Provider {
   }
 
   absl::StatusOr<Json> Define(const hosted::Order& order) const {
-    ASSIGN_OR_RETURN(const std::string image, NativeName(order, "image", image_));
-    ASSIGN_OR_RETURN(const std::string region, NativeName(order, "region", region_));
+    ASSIGN_OR_RETURN(const std::string image, order.NativeName("image", image_));
+    ASSIGN_OR_RETURN(const std::string region, order.NativeName("region", region_));
     const uint64_t bytes = order.resources.memory_bytes;
     Json sandbox;
     sandbox["metadata"] = {{"name", order.name}, {"labels", {{kOwnerLabel, order.owner}}}};

@@ -37,13 +37,6 @@ std::string ShellCommand(std::string_view script) {
   return "exec /bin/sh -c " + ShellQuoted(script);
 }
 
-Task<absl::StatusOr<std::unique_ptr<Pipe>>> RunAtPrompt(std::unique_ptr<Pipe> terminal,
-                                                        std::string script) {
-  // A line that starts with a space stays out of most shells' history.
-  CO_RETURN_IF_ERROR(co_await terminal->Write(" " + ShellCommand(script) + "\n"));
-  co_return std::move(terminal);
-}
-
 std::unique_ptr<Pipe> BinaryMessagePipe(std::unique_ptr<http::WebSocket> socket) {
   return std::make_unique<BinaryMessages>(std::move(socket));
 }

@@ -22,11 +22,6 @@ std::string ShellQuoted(std::string_view text);
 // "exec /bin/sh -c 'SCRIPT'", for a provider that takes shell text.
 std::string ShellCommand(std::string_view script);
 
-// Types ShellCommand into a terminal at which a shell waits, and returns the terminal. The command
-// makes it raw. Prompts, echoes and whatever else comes before that are skipped later.
-Task<absl::StatusOr<std::unique_ptr<Pipe>>> RunAtPrompt(std::unique_ptr<Pipe> terminal,
-                                                        std::string script);
-
 // For a terminal whose bytes travel as binary messages. Text messages, in which such providers say
 // "ready" or "exit", are dropped.
 std::unique_ptr<Pipe> BinaryMessagePipe(std::unique_ptr<http::WebSocket> socket);

@@ -16,6 +16,13 @@ using TextOr = absl::StatusOr<std::string>;
 
 }  // namespace
 
+absl::StatusOr<std::string> Order::NativeName(const std::string& key, std::string fallback) const {
+  if (!native.contains(key)) return fallback;
+  std::string text = TextAt(native, "/" + key);
+  if (text.empty()) return Error(Reason::kInvalidArgument, "native.", key, " must be a name");
+  return text;
+}
+
 // NOLINTBEGIN(performance-unnecessary-value-param): the overrides are coroutines.
 Task<TextOr> Machine::Download(std::string /*path*/) { return Lacking<TextOr>("download"); }
 

@@ -65,6 +65,9 @@ struct Order {
   std::optional<Asset> snapshot;
   std::vector<VolumeMount> mounts;
   Json native = Json::object();  // Its keys are among Traits::native_options. Check the values.
+
+  // The option `key` of `native`, which must be a name, or `fallback` if it is absent.
+  absl::StatusOr<std::string> NativeName(const std::string& key, std::string fallback) const;
 };
 
 enum class State : uint8_t { kStarting, kRunning, kPaused, kGone };

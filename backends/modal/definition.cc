@@ -15,14 +15,6 @@ namespace {
 // out, Modal finds the sandbox idle and ends it, long before its timeout.
 constexpr uint32_t kIdleSeconds = 600;
 
-absl::StatusOr<std::string> NativeText(const hosted::Order& order, const std::string& key,
-                                       std::string fallback) {
-  if (!order.native.contains(key)) return fallback;
-  std::string text = TextAt(order.native, "/" + key);
-  if (text.empty()) return Error(Reason::kInvalidArgument, "native.", key, " must be a name");
-  return text;
-}
-
 uint32_t Saturated(double number) { return static_cast<uint32_t>(std::min(number, 4e9)); }
 
 }  // namespace
@@ -38,9 +30,9 @@ wire::OutboundPolicy BlockedBut(const std::vector<std::string>& hosts) {
 }
 
 absl::StatusOr<wire::Sandbox> Define(const hosted::Order& order, const Options& options) {
-  ASSIGN_OR_RETURN(const std::string region, NativeText(order, "region", options.region));
-  ASSIGN_OR_RETURN(const std::string cloud, NativeText(order, "cloud", ""));
-  ASSIGN_OR_RETURN(const std::string gpu, NativeText(order, "gpu", options.gpu));
+  ASSIGN_OR_RETURN(const std::string region, order.NativeName("region", options.region));
+  ASSIGN_OR_RETURN(const std::string cloud, order.NativeName("cloud", ""));
+  ASSIGN_OR_RETURN(const std::string gpu, order.NativeName("gpu", options.gpu));
   if (order.native.contains("gpu") && order.resources.gpus == 0) {
     return Error(Reason::kInvalidArgument, "native.gpu names a type; set resources.gpus too");
   }
