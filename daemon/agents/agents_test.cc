@@ -218,6 +218,18 @@ TEST(OpenCode, HasTheStrictestRuleLast) {
             R"({"a_b":"allow","bash":{"*":"ask","rm *":"deny"},"a_*":"deny"})");
 }
 
+TEST(OpenCode, AddsARuleToTheRepositorysWordForAllCommands) {
+  const AgentLaunch launch = LaunchOf(
+      PlanOf("opencode", {.model = "p/m", .permissions = {Rule("shell:rm", Effect::kDeny)}}));
+  const auto merged_with = [&](const std::string& own) {
+    const auto merged = MergeFile(FileMerge::kJson, own, FileOf(launch, "opencode.jsonc"));
+    return JsonLine(JsonOf(merged.value())["permission"]);
+  };
+  EXPECT_EQ(merged_with(R"({"permission": {"bash": "deny"}})"),
+            R"({"bash":{"*":"deny","rm *":"deny"}})");
+  EXPECT_EQ(merged_with(R"({"permission": "deny"})"), R"({"*":"deny","bash":{"rm *":"deny"}})");
+}
+
 TEST(Plan, FindsTheSecretOfTheModelsHost) {
   const SecretBinding openai = {.name = "a", .hosts = {"*.openai.com"}, .placeholder = "p"};
   const SecretBinding other = {.name = "b", .hosts = {"github.com"}};

@@ -144,6 +144,10 @@ void MergeMembers(Tree& base, const Tree& added, bool whole) {
   for (const auto& [key, value] : added.items()) {
     Tree merged = std::move(base[key]);
     base.erase(key);
+    // In OpenCode's permissions a word is short for a table, and must outlast more rules.
+    if ((key == "permission" || key == "bash") && merged.is_string() && value.is_object()) {
+      merged = Tree{{"*", merged}};
+    }
     if (!whole && merged.is_object() && value.is_object()) {
       MergeMembers(merged, value, key == "mcp" || key == "mcp_servers" || key == "mcpServers");
     } else if (!whole && merged.is_array() && value.is_array()) {
