@@ -209,6 +209,23 @@ def test_cancelling_verification_deletes_its_fork(client):
     assert not list(client.snapshots.list())
 
 
+def test_a_cancel_does_not_wait_for_a_backend_that_is_down(own):
+    daemon, client = own()
+    run = client.agents.start("shell", GATE)
+    config = daemon.folder / "config.toml"
+    usual = config.read_text()
+    off = 'default_backend = "fake"\nbackends.linux.enabled = false\n'
+    try:
+        config.write_text(off + usual)
+        daemon.restart()
+        with pytest.raises(errors.BackendUnavailableError, match="out of reach"):
+            run.cancel()
+    finally:
+        config.write_text(usual)
+        daemon.restart()
+    assert run.cancel().outcome == "cancelled"
+
+
 def test_verification_stops_at_a_timeout(client):
     result = client.agents.run(
         "shell", "true", verify=["sleep 999", "true"], verify_timeout=0.1
