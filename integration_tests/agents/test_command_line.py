@@ -154,6 +154,8 @@ def test_the_copy_lacks_what_git_ignores_and_a_config_with_a_credential(
     git(repo, "remote", "set-url", "origin", "https://made-up-token@git.test/a")
     assert files_in(repo) == tracked | history
     assert files_in(repo / "src") == {"./a[1].py", "./new.py"}
+    write(repo, {"build/deep/er/file": ""})
+    assert files_in(repo / "build/deep/er") == {"./file"}
     git(repo, "worktree", "add", "--quiet", repo.parent / "worktree")
     assert files_in(repo.parent / "worktree") == tracked
 

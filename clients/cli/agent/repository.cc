@@ -41,11 +41,10 @@ bool LiesInRepository(fs::path folder) {
   return true;
 }
 
-// Each path ends with a NUL, and that of a folder with a slash before it.
-absl::StatusOr<std::string> AskGitWhatItIgnores(const fs::path& folder) {
-  std::vector<std::string> words = {"git",      "-c",        "core.fsmonitor=",    "-C",
-                                    folder,     "ls-files",  "--exclude-standard", "-z",
-                                    "--others", "--ignored", "--directory"};
+// Returns what git printed.
+absl::StatusOr<std::string> AskGit(const fs::path& folder, std::vector<std::string> words,
+                                   bool show_errors) {
+  words.insert(words.begin(), {"git", "-c", "core.fsmonitor=", "-C", folder.native()});
   std::vector<char*> argv;
   argv.reserve(words.size() + 1);
   for (std::string& word : words) argv.push_back(word.data());
@@ -55,6 +54,9 @@ absl::StatusOr<std::string> AskGitWhatItIgnores(const fs::path& folder) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
+  if (!show_errors) {
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  }
   pid_t pid = 0;
   const int error = posix_spawnp(&pid, "git", &actions, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
@@ -69,6 +71,16 @@ absl::StatusOr<std::string> AskGitWhatItIgnores(const fs::path& folder) {
       "--repo: git " + std::string(error == 0 ? "failed" : "is missing") +
       ", so it is not known what it ignores in " + Quoted(folder.native()) +
       "; `--copy DIR:.` copies all of a folder");
+}
+
+// Each path ends with a NUL, and that of a folder with a slash before it.
+absl::StatusOr<std::string> AskGitWhatItIgnores(const fs::path& folder) {
+  absl::StatusOr<std::string> paths = AskGit(
+      folder, {"ls-files", "--exclude-standard", "-z", "--others", "--ignored", "--directory"},
+      /*show_errors=*/false);
+  if (paths.ok()) return paths;
+  // That fails deep inside an ignored folder, which is copied whole, as the ignored one would be.
+  return AskGit(folder, {"check-ignore", "--quiet", "."}, /*show_errors=*/true);
 }
 
 // A user or a password in an HTTP address, or a header such as CI systems add.

@@ -47,10 +47,16 @@ def private_paths(folder: Path) -> set[str]:
 
 
 def _ignored(folder: Path, prefix: str) -> set[str]:
-    argv = ["git", "-c", "core.fsmonitor=", "-C", str(folder), "ls-files", "--exclude-standard"]
-    argv += ["-z", "--others", "--ignored", "--directory"]
+    def ask(*words: str) -> bytes:
+        argv = ["git", "-c", "core.fsmonitor=", "-C", str(folder), *words]
+        return subprocess.run(argv, check=True, capture_output=True).stdout
+
     try:
-        ignored = subprocess.run(argv, check=True, capture_output=True).stdout
+        try:
+            ignored = ask("ls-files", "--exclude-standard", "-z", "-o", "--ignored", "--directory")
+        except subprocess.CalledProcessError:
+            # It fails deep inside an ignored folder, which is copied whole, as the ignored one is.
+            ignored = ask("check-ignore", "--quiet", ".")
     except (OSError, subprocess.CalledProcessError) as error:
         cause = os.fsdecode(getattr(error, "stderr", b"")).strip() or error
         raise errors.FailedPreconditionError(
