@@ -62,7 +62,8 @@ Task<absl::StatusOr<std::unique_ptr<Machine>>> Inventory::Make(std::string id, O
   if (made.ok()) Note(id, (*made)->native_id());
   if (!IsInDoubt(made.status())) {
     doubted_.erase(id);
-    if (!made.ok()) refused_.insert(id);
+    // A 429 may answer the repeat of a request that took effect.
+    if (!made.ok() && RefusalOf(made.status()) != 429) refused_.insert(id);
     co_return made;
   }
   for (int attempt = 1; attempt < kAttempts && config_.traits.can_list; ++attempt) {

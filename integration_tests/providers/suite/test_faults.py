@@ -75,6 +75,19 @@ def test_one_fault_on_each_route_of_a_life(stand_in, create, fault):
     assert struck >= 2
 
 
+def test_a_lost_create_and_then_throttling_leave_no_orphan(provider, stand_in, create):
+    if provider.list_route is None:
+        pytest.skip("the provider has no list")
+    lost = stand_in.inject(Fault.LOST, provider.create_route)
+    for route in (provider.create_route, provider.list_route):
+        stand_in.inject(Fault.THROTTLED, route, times=math.inf)
+    made = stand_in.made
+    live_once(create, stand_in)
+    assert lost.struck == stand_in.made - made == 1
+    stand_in.heal()
+    eventually(lambda: not stand_in.leftovers())
+
+
 def test_a_restart_removes_its_own_orphans_beyond_an_empty_page(
     provider, stand_in, daemon, new_daemon, create
 ):
