@@ -54,7 +54,9 @@ def test_the_provider_ends_a_sandbox_after_its_lease(provider, stand_in, create)
     with create(ttl=600):
         (sandbox,) = stand_in.sandboxes.values()
         eventually(lambda: (sandbox.expires_at or 0) >= began + 600)
-        assert sandbox.expires_at <= time.time() + 48 * 3600
+        # An expiry that cannot be moved is `max_lifetime`. Others follow the lease and its grace.
+        longest = 3600 if provider.name in ("modal", "runloop") else 600 + 2 * 300
+        assert sandbox.expires_at <= time.time() + longest + 120
 
 
 def test_the_key_is_in_no_sandbox_and_no_file_of_the_daemon(stand_in, daemon, create):
