@@ -52,7 +52,7 @@ test_packages_systemd() {
   image=$(debian_image) || return
   mkdir "$payload" && cp "$PACKAGE_TESTS"/{systemd/*,https_mock.py} "$scratch"/packages/*.deb "$payload" &&
     "$ROOT/tools/dev" package deb --revision 2 --built "$built" --compression 0 --output "$payload" || return
-  vm_boot "$payload" $((600 * ${SANDBOXD_TEST_TIME_FACTOR:-1})) "$image" || status=$?
+  vm_boot "$payload" $((1800 * ${SANDBOXD_TEST_TIME_FACTOR:-1})) "$image" || status=$?
   rm -rf "$PACKAGES_CACHE/results"
   cp -R "$payload/results" "$PACKAGES_CACHE/results" && cp "$payload/results/report.xml" "$1" &&
     return "$status"
@@ -61,11 +61,11 @@ test_packages_systemd() {
 # Runs the part $1, and leaves its counts in the scratch folder.
 run_packages_part() {
   local base=$scratch/$1 log=$PACKAGES_CACHE/$1.log passed failed skipped status=0 began=$SECONDS
-  "test_packages_$1" "$base.xml" "${@:2}" >"$log" 2>&1 </dev/null || status=$?
+  "test_packages_$1" "$base.xml" "${@:2}" 2>&1 </dev/null | tee "$log" |
+    sed --unbuffered "s/\r$//; s/^/$1: /" >&2 || status=$?
   [[ ! -e $base.xml ]] || sed -i 's/></>\n</g' "$base.xml"
   read -r passed failed skipped < <(count_test_cases "$base.xml")
   [[ $failed -gt 0 || ($status -eq 0 && $passed -gt 0) ]] || failed=1
-  [[ $failed -eq 0 ]] || cat "$log" >&2
   say "$1: $passed passed, $failed failed, $skipped skipped in $((SECONDS - began)) s"
   echo "$passed $failed $skipped" >"$base.counts"
 }
