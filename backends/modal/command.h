@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "backends/hosted/provider.h"
 #include "backends/modal/service.h"
-#include "backends/modal/wire.pb.h"
+#include "wire.pb.h"
 
 namespace sandboxd::modal {
 

@@ -12,9 +12,9 @@
 #include "absl/strings/strip.h"
 #include "backends/hosted/errors.h"
 #include "backends/json/json.h"
-#include "backends/modal/wire.pb.h"
 #include "base/status_macros.h"
 #include "base/version.h"
+#include "wire.pb.h"
 
 namespace sandboxd::modal {
 namespace {

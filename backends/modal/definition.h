@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "backends/hosted/provider.h"
-#include "backends/modal/wire.pb.h"
+#include "wire.pb.h"
 
 namespace sandboxd::modal {
 

@@ -11,7 +11,7 @@
 #include "backends/hosted/provider.h"
 #include "backends/modal/command.h"
 #include "backends/modal/control_plane.h"
-#include "backends/modal/wire.pb.h"
+#include "wire.pb.h"
 
 namespace sandboxd::modal {
 

@@ -9,9 +9,9 @@
 #include "absl/strings/str_format.h"
 #include "backends/hosted/api.h"
 #include "backends/hosted/errors.h"
-#include "backends/modal/wire.pb.h"
 #include "base/async/event_loop.h"
 #include "base/status_macros.h"
+#include "wire.pb.h"
 
 namespace sandboxd::modal {
 namespace {

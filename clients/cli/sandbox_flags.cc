@@ -160,6 +160,23 @@ void DefineCodeCommands(Flags program, Arguments& to) {
   one(Action::kRemoveContext, "rm", "Kill one and all that it started");
 }
 
+void DefineBackendCommands(Flags program, Arguments& to) {
+  program.Command(Action::kBackends, "backends", "List the backends and what they can do");
+
+  SandboxFlags doctor(
+      program.Command(Action::kDoctor, "doctor", "Make a sandbox, and explain what is missing"),
+      to);
+  doctor.Backend();
+  doctor.Config();
+
+  SandboxFlags conformance(program.Command(Action::kConformance, "conformance",
+                                           "Run the contract suite against a backend"),
+                           to);
+  conformance.Backend().Require();
+  conformance.Add("--filter", "PATTERN", to.case_filter, ParseText,
+                  "Only the cases whose name holds this; A:B for either, -A for all others");
+}
+
 }  // namespace
 
 void DefineNewSandboxFlags(Flags command, Arguments& to) {
@@ -260,18 +277,7 @@ void DefineSandboxCommands(Flags program, Arguments& to) {
   mcp.NewSandbox();
   mcp.Config();
 
-  define(Action::kBackends, "backends", "List the backends and what they can do");
-
-  SandboxFlags doctor =
-      define(Action::kDoctor, "doctor", "Make a sandbox, and explain what is missing");
-  doctor.Backend();
-  doctor.Config();
-
-  SandboxFlags conformance =
-      define(Action::kConformance, "conformance", "Run the contract suite against a backend");
-  conformance.Backend().Require();
-  conformance.Add("--filter", "PATTERN", to.case_filter, ParseText,
-                  "Only the cases whose name holds this; A:B for either, -A for all others");
+  DefineBackendCommands(program, to);
 }
 
 }  // namespace sandboxd::cli
