@@ -15,6 +15,13 @@ std::string Key(std::string_view tenant, std::string_view name) {
   return absl::StrCat(tenant, "/", name);
 }
 
+void Unlist(auto& lists, const auto& key, uint64_t sequence) {
+  const auto list = lists.find(key);
+  if (list == lists.end()) return;
+  list->second.erase(sequence);
+  if (list->second.empty()) lists.erase(list);
+}
+
 }  // namespace
 
 void SandboxIndex::Add(std::shared_ptr<SandboxEntry> entry) {
@@ -26,6 +33,7 @@ void SandboxIndex::Add(std::shared_ptr<SandboxEntry> entry) {
   Charge(record.spec.resources, holdings.used);
   holdings.all[record.sequence] = holdings.live[record.sequence] = live_[record.sequence] =
       entry.get();
+  for (const auto& label : record.labels) holdings.by_label[label][record.sequence] = entry.get();
   by_id_[record.id] = std::move(entry);
 }
 
@@ -34,12 +42,10 @@ bool SandboxIndex::Remove(SandboxEntry& entry) {
   const auto owner = by_id_.extract(record.id);
   if (owner.empty()) return false;
   ReleaseRequest(entry);
-  if (const auto named = by_name_.find(Key(record.tenant, record.name)); named != by_name_.end()) {
-    named->second.erase(record.sequence);
-    if (named->second.empty()) by_name_.erase(named);
-  }
+  Unlist(by_name_, Key(record.tenant, record.name), record.sequence);
   LeaveTheLiving(record);
   const auto holdings = by_tenant_.find(record.tenant);
+  for (const auto& label : record.labels) Unlist(holdings->second.by_label, label, record.sequence);
   holdings->second.all.erase(record.sequence);
   if (holdings->second.all.empty()) by_tenant_.erase(holdings);
   ended_.erase({record.end_time, &entry});
@@ -90,6 +96,20 @@ SandboxEntry* SandboxIndex::FindNameHolder(std::string_view tenant, std::string_
 bool SandboxIndex::IsLive(std::string_view id) const {
   const auto found = by_id_.find(id);
   return found != by_id_.end() && found->second->record.phase != Phase::kEnded;
+}
+
+const SandboxIndex::BySequence& SandboxIndex::Candidates(std::string_view tenant,
+                                                         const Labels& labels,
+                                                         bool include_ended) const {
+  static const absl::NoDestructor<BySequence> none;
+  const Holdings& own = Of(tenant);
+  const BySequence* shortest = include_ended ? &own.all : &own.live;
+  for (const auto& label : labels) {
+    const auto labelled = own.by_label.find(label);
+    if (labelled == own.by_label.end()) return *none;
+    if (labelled->second.size() < shortest->size()) shortest = &labelled->second;
+  }
+  return *shortest;
 }
 
 const SandboxIndex::Holdings& SandboxIndex::Of(std::string_view tenant) const {

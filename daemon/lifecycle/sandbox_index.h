@@ -26,6 +26,7 @@ class SandboxIndex {
   struct Holdings {
     BySequence all;
     BySequence live;
+    std::map<std::pair<std::string, std::string>, BySequence> by_label;
     Quota used;  // By those that are live.
   };
 
@@ -46,6 +47,10 @@ class SandboxIndex {
   SandboxEntry* FindNameHolder(std::string_view tenant, std::string_view name) const;
   // Whether something other than an ended sandbox has this id.
   bool IsLive(std::string_view id) const;
+
+  // The shortest list that holds all of a tenant's sandboxes with these labels. It may hold others.
+  const BySequence& Candidates(std::string_view tenant, const Labels& labels,
+                               bool include_ended) const;
 
   const Holdings& Of(std::string_view tenant) const;
   const BySequence& live() const { return live_; }  // All that have not reached kEnded.

@@ -1,6 +1,7 @@
 #include "daemon/lifecycle/sandbox_manager.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -21,6 +22,8 @@ constexpr size_t kMaxExaminedPerPage = 5'000;
 constexpr std::chrono::seconds kWaitForEnd{5};
 // How long the start waits for leftovers to go. Destroying them carries on after that.
 constexpr std::chrono::seconds kWaitForCleanup{10};
+// How many sandboxes the start takes back at a time. Each may wait for a thread or a provider.
+constexpr int kResumers = 16;
 // How long a backup waits for a manifest that may be filling a volume.
 constexpr std::chrono::minutes kWaitForWriters{5};
 
@@ -33,6 +36,20 @@ std::vector<std::shared_ptr<SandboxEntry>> Hold(const SandboxIndex::BySequence& 
 
 Task<> AllSettled(std::vector<std::shared_ptr<SandboxEntry>> entries) {
   for (const auto& entry : entries) co_await entry->UntilSettled();
+}
+
+Task<> ResumeRest(Supervisor& supervisor, std::span<const std::shared_ptr<SandboxEntry>>& rest) {
+  while (!rest.empty()) {
+    const std::shared_ptr<SandboxEntry> entry = rest.front();
+    rest = rest.subspan(1);
+    co_await supervisor.Resume(entry);
+  }
+}
+
+Task<> ResumeAll(Supervisor& supervisor, std::span<const std::shared_ptr<SandboxEntry>> entries) {
+  TaskGroup resumers;
+  for (int i = 0; i < kResumers; ++i) resumers.Spawn(ResumeRest(supervisor, entries));
+  co_await resumers.Join();
 }
 
 // Also brings on the next attempt, if destroying it has failed before.
@@ -104,7 +121,7 @@ Task<> SandboxManager::Recover() {
   for (const auto& [name, registered] : registry_.all()) {
     if (registered.Availability().ok()) co_await DestroyOrphans(registered, orphans);
   }
-  for (const auto& entry : entries) co_await supervisor_.Resume(entry);
+  co_await ResumeAll(supervisor_, entries);
   entries.insert(entries.end(), orphans.begin(), orphans.end());
   co_await WithTimeout(kWaitForCleanup, AllSettled(std::move(entries)));
   catalog_.StartCollecting();
@@ -229,12 +246,13 @@ Task<absl::StatusOr<bool>> SandboxManager::DeleteByRequest(const Caller& caller,
 
 uint64_t SandboxManager::List(const Caller& caller, const SandboxQuery& query,
                               absl::FunctionRef<bool(const SandboxEntry&)> take) const {
-  const SandboxIndex::Holdings& own = index_.Of(caller.tenant);
-  const SandboxIndex::BySequence& entries = query.include_ended ? own.all : own.live;
+  const SandboxIndex::BySequence& entries =
+      index_.Candidates(caller.tenant, query.labels, query.include_ended);
   size_t examined = 0;
   for (auto next = entries.upper_bound(query.after); next != entries.end(); ++next) {
     const SandboxRecord& record = next->second->record;
     const bool matches = record.phase != Phase::kCreating &&
+                         (query.include_ended || record.phase != Phase::kEnded) &&
                          caller.Sees(record.tenant, record.id) &&
                          HasLabels(record.labels, query.labels);
     if (++examined > kMaxExaminedPerPage || (matches && !take(*next->second))) {

@@ -193,6 +193,24 @@ TEST_F(SandboxManagerTest, ListsInOrderByLabelAcrossPages) {
   EXPECT_THAT(Listed(), SizeIs(10));
 }
 
+TEST_F(SandboxManagerTest, ALabelFollowsItsSandboxesThroughEndsDeletesAndRestarts) {
+  const Labels rare = {{"job", "7"}};
+  const std::string ended = Made({.labels = rare});
+  const std::string deleted = Made({.labels = rare});
+  const std::string both = Made({.labels = {{"job", "7"}, {"team", "a"}}});
+  for (int i = 0; i < 40; ++i) Made({.labels = {{"team", "a"}}});
+  control_->FindSandbox(ended)->End({EndReason::kDiskPressure, "it grew"});
+  EXPECT_EQ(AwaitEnd(ended), EndReason::kDiskPressure);
+  EXPECT_TRUE(Delete(deleted).value());
+  EXPECT_THAT(Listed({.labels = rare}), ElementsAre(both));
+  EXPECT_THAT(Listed({.labels = rare, .include_ended = true}), ElementsAre(ended, both));
+  Restart();
+  EXPECT_THAT(Listed({.labels = {{"job", "7"}, {"team", "a"}}, .include_ended = true}),
+              ElementsAre(both));
+  EXPECT_THAT(Listed({.labels = {{"job", "8"}, {"team", "a"}}}), SizeIs(0));
+  for (const std::string& id : Listed()) EXPECT_THAT(manager_->Use(caller_, id), IsOk());
+}
+
 TEST_F(SandboxManagerTest, ANameIsFreeOnceItsSandboxHasEnded) {
   const std::string first = Made({.name = "n"});
   EXPECT_THAT(Create({.name = "n"}), FailsWith(Reason::kNameTaken, first));
