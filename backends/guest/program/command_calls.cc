@@ -14,6 +14,7 @@ namespace {
 constexpr uint64_t kOutputBudgetBytes = uint64_t{128} << 20U;
 constexpr uint64_t kOutputCeilingBytes = uint64_t{512} << 20U;
 constexpr uint64_t kLikelyInFlightBytes = uint64_t{8} << 20U;
+constexpr uint64_t kNeverTrimmedBytes = Retention().tail_bytes;
 constexpr size_t kMaxPageBytes = size_t{1} << 20U;
 
 // The task holds the command, whose background children may outlive its record.
@@ -155,6 +156,7 @@ void CommandCalls::ForgetOldest() {
 }
 
 void CommandCalls::KeepOutputWithinBudget() {
+  if (shared_.kept_output_bytes > kNeverTrimmedBytes) output_grew_.NotifyAll();
   ShedOutputAbove(kOutputBudgetBytes, kLikelyInFlightBytes);
   ShedOutputAbove(kOutputCeilingBytes, 0);
 }
@@ -170,6 +172,12 @@ void CommandCalls::ShedOutputAbove(uint64_t limit, uint64_t history_bytes) {
 
 Task<> CommandCalls::Tidy() {
   while (!by_number_.empty()) {
+    // A host has thousands of idle guests, so none wakes before something can be due.
+    if (shared_.kept_output_bytes <= kNeverTrimmedBytes) {
+      const auto now = std::chrono::steady_clock::now();
+      const auto oldest = finished_.empty() ? now : finished_.front().time;
+      co_await WithTimeout(oldest + kFinishedCommandLifetime - now, NextNotification(output_grew_));
+    }
     co_await Sleep(std::chrono::seconds(30));
     const auto expired = std::chrono::steady_clock::now() - kFinishedCommandLifetime;
     while (!finished_.empty() && finished_.front().time < expired) ForgetOldest();

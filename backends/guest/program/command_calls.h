@@ -18,6 +18,7 @@
 #include "backends/guest/protocol/guest_config.h"
 #include "backends/guest/protocol/multiplexer.h"
 #include "backends/system/result.h"
+#include "base/async/condition.h"
 #include "base/async/task.h"
 #include "base/async/task_group.h"
 
@@ -71,6 +72,7 @@ class CommandCalls {
   std::map<std::string, uint64_t> numbers_;
   std::list<Finished> finished_;  // Oldest first.
 
+  Condition output_grew_;  // So far that trimming may free some.
   TaskGroup runs_;
   TaskGroup tidying_;
 };
