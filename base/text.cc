@@ -68,6 +68,16 @@ bool IsUtf8(std::string_view bytes) {
   return true;
 }
 
+std::string_view WithoutByteOrderMark(std::string_view bytes) {
+  constexpr std::string_view kMark = "\uFEFF";
+  return bytes.substr(bytes.starts_with(kMark) ? kMark.size() : 0);
+}
+
+bool StartsAsUtf16(std::string_view bytes) {
+  return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF") ||
+         bytes.substr(0, 2).find('\0') != std::string_view::npos;
+}
+
 std::string ToUtf8(std::string_view bytes) {
   std::string text;
   while (!bytes.empty()) {

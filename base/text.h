@@ -1,4 +1,4 @@
-// Turning arbitrary bytes into text that is safe to show. Needs only the C++ library.
+// Turning bytes into text that is fit to parse, or safe to show. Needs only the C++ library.
 
 #ifndef BASE_TEXT_H_
 #define BASE_TEXT_H_
@@ -10,6 +10,12 @@
 namespace sandboxd {
 
 bool IsUtf8(std::string_view bytes);
+
+// What a file of UTF-8 holds after the byte-order mark that some editors put first.
+std::string_view WithoutByteOrderMark(std::string_view bytes);
+
+// Whether a file starts as UTF-16 or UTF-32 does, in either byte order, with or without a mark.
+bool StartsAsUtf16(std::string_view bytes);
 
 // Puts U+FFFD in place of each byte that is not part of a UTF-8 character.
 std::string ToUtf8(std::string_view bytes);

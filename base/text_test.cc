@@ -14,6 +14,20 @@ TEST(TextTest, AcceptsOnlyWellFormedUtf8) {
   }
 }
 
+TEST(TextTest, DropsOnlyALeadingByteOrderMark) {
+  EXPECT_EQ(WithoutByteOrderMark("\uFEFFa\uFEFF"), "a\uFEFF");
+  EXPECT_EQ(WithoutByteOrderMark("\xEF\xBB"), "\xEF\xBB");
+  EXPECT_EQ(WithoutByteOrderMark(""), "");
+}
+
+TEST(TextTest, KnowsUtf16WithOrWithoutAMark) {
+  using std::string_view_literals::operator""sv;
+  for (const std::string_view wide : {"\xFF\xFE#\0"sv, "\xFE\xFF\0#"sv, "#\0"sv, "\0#"sv}) {
+    EXPECT_TRUE(StartsAsUtf16(wide)) << Printable(wide);
+  }
+  for (const char* narrow : {"", "#", "\uFEFF#", "日"}) EXPECT_FALSE(StartsAsUtf16(narrow));
+}
+
 TEST(TextTest, ReplacesStrayBytes) { EXPECT_EQ(ToUtf8("a\xFF日"), "a\uFFFD日"); }
 
 TEST(TextTest, EscapesWhatCouldDriveATerminal) {

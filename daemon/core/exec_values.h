@@ -14,6 +14,8 @@
 namespace sandboxd {
 
 inline constexpr size_t kMaxOutputChunkBytes = size_t{256} << 10U;
+// For one argument, or one variable with its name. The kernel takes no more.
+inline constexpr size_t kMaxArgumentBytes = (size_t{128} << 10U) - 1;
 inline constexpr size_t kMaxListedArgvBytes = 1024;
 inline constexpr size_t kMaxFinishedCommands = 4096;
 inline constexpr std::chrono::minutes kFinishedCommandLifetime{10};
@@ -70,6 +72,14 @@ int32_t ShellStatus(const ExecResult& result);
 
 // `argv` as ExecInfo holds it: cut after kMaxListedArgvBytes, with "...".
 std::vector<std::string> AbridgeArgv(const std::vector<std::string>& argv);
+
+// Whether `argv` is sh, bash or dash, then options that end with one such as -c or -lc, and then
+// only the script. That may be longer than kMaxArgumentBytes.
+bool EndsWithScript(const std::vector<std::string>& argv);
+
+// `argv` for execve. A script that is too long for one argument goes in several, which the shell
+// joins again.
+std::vector<std::string> WithScriptInPieces(std::vector<std::string> argv);
 
 struct ExecInfo {
   std::string id;

@@ -24,7 +24,7 @@
 
 namespace sandboxd {
 
-inline constexpr size_t kMaxSecretsPerTenant = 100;
+inline constexpr size_t kMaxSecretsPerTenant = 1000;
 
 class ConfigSecret;
 

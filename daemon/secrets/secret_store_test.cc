@@ -162,8 +162,8 @@ TEST_F(SecretStoreTest, ReadsAFileAsPeopleSaveIt) {
 TEST_F(SecretStoreTest, RefusesABadValueWithoutQuotingIt) {
   const std::map<std::string, std::string> faults = {
       {"\n", "is empty"},
-      {"made-up", "from 8 to 8192"},
-      {"made-up" + std::string(8186, 'x'), "from 8 to 8192"},
+      {"made-up", "from 8 to 16384"},
+      {"made-up" + std::string(16378, 'x'), "from 8 to 16384"},
       {"made-up" + std::string(100'000, 'x'), "more than 16384 bytes"},
       {"made-up-value\r\nx-other: 1", "more than one line"},
       {"made-up\tvalue", "not printable"},

@@ -13,7 +13,7 @@ namespace sandboxd {
 
 // A shorter one would be redacted from text that has nothing to do with it.
 inline constexpr size_t kMinSecretBytes = 8;
-inline constexpr size_t kMaxSecretBytes = 8192;
+inline constexpr size_t kMaxSecretBytes = 16384;
 
 // Strips a byte-order mark and the white space at both ends. What is left must be printable ASCII.
 absl::StatusOr<Secret> CleanValue(const Secret& written);

@@ -19,7 +19,7 @@ static_assert(Same(ChangeType::kModified, v1::CHANGE_TYPE_MODIFIED));
 static_assert(Same(ChangeType::kRemoved, v1::CHANGE_TYPE_REMOVED));
 static_assert(Same(ChangeType::kOverflow, v1::CHANGE_TYPE_OVERFLOW));
 
-constexpr int kMaxExclusions = 256;
+constexpr int kMaxExclusions = 1024;
 
 }  // namespace
 

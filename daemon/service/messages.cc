@@ -2,6 +2,7 @@
 
 #include <openssl/sha.h>
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <string>
@@ -12,11 +13,22 @@
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+#include "google/protobuf/json/json.h"
 
 namespace sandboxd {
 namespace {
 
 constexpr std::chrono::seconds kLongestDuration = std::chrono::days(3650);
+// Below what protobuf's own parsers take, in every client and wherever the field stands.
+constexpr int kMaxStructDepth = 24;
+
+bool IsNestedDeeperThan(int levels, const google::protobuf::Value& value) {
+  if (!value.has_struct_value() && !value.has_list_value()) return false;
+  const auto too_deep = [&](const auto& inner) { return IsNestedDeeperThan(levels - 1, inner); };
+  return levels == 0 || std::ranges::any_of(value.list_value().values(), too_deep) ||
+         std::ranges::any_of(value.struct_value().fields(),
+                             [&](const auto& member) { return too_deep(member.second); });
+}
 
 void WriteSecondsAndNanos(std::chrono::nanoseconds time, auto& message) {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(time);
@@ -36,6 +48,17 @@ absl::StatusOr<std::chrono::nanoseconds> ReadDuration(std::string_view field,
   if (duration.seconds() > kLongestDuration.count())
     return InvalidField(field, "is over ten years");
   return std::chrono::seconds(duration.seconds()) + std::chrono::nanoseconds(duration.nanos());
+}
+
+absl::StatusOr<std::string> ReadStruct(std::string_view field,
+                                       const google::protobuf::Struct& message) {
+  for (const auto& [name, value] : message.fields()) {
+    if (!IsNestedDeeperThan(kMaxStructDepth - 1, value)) continue;
+    return InvalidField(field, "is nested more than ", kMaxStructDepth, " levels deep");
+  }
+  std::string json;
+  if (google::protobuf::json::MessageToJsonString(message, &json).ok()) return json;
+  return InvalidField(field, "holds a value that JSON cannot, such as NaN");
 }
 
 void WriteDuration(std::chrono::nanoseconds duration, google::protobuf::Duration& message) {

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -13,6 +14,7 @@
 #include "daemon/service/validation.h"
 #include "google/protobuf/duration.pb.h"
 #include "google/protobuf/message.h"
+#include "google/protobuf/struct.pb.h"
 #include "google/protobuf/timestamp.pb.h"
 
 namespace sandboxd {
@@ -35,6 +37,10 @@ absl::StatusOr<std::optional<Enum>> ReadEnum(std::string_view field, int value,
 // Refuses one that is malformed, negative, or over ten years.
 absl::StatusOr<std::chrono::nanoseconds> ReadDuration(std::string_view field,
                                                       const google::protobuf::Duration& duration);
+
+// As JSON. Refuses what JSON cannot say, and what is nested too deep.
+absl::StatusOr<std::string> ReadStruct(std::string_view field,
+                                       const google::protobuf::Struct& message);
 
 void WriteDuration(std::chrono::nanoseconds duration, google::protobuf::Duration& message);
 void WriteTime(std::chrono::system_clock::time_point time, google::protobuf::Timestamp& message);

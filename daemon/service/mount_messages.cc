@@ -12,7 +12,7 @@
 namespace sandboxd {
 namespace {
 
-constexpr int kMaxMounts = 16;
+constexpr int kMaxMounts = 64;
 
 // With no ".", "..", or slash too many.
 absl::StatusOr<std::string> ReadAbsolutePath(const std::string& field, const std::string& path) {

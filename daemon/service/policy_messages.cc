@@ -25,9 +25,9 @@ static_assert(Same(NetworkMode::kAllowlist, v1::NETWORK_MODE_ALLOWLIST));
 static_assert(Same(NetworkMode::kAsk, v1::NETWORK_MODE_ASK));
 static_assert(Same(NetworkMode::kOpen, v1::NETWORK_MODE_OPEN));
 
-constexpr size_t kMaxRules = 256;
-constexpr size_t kMaxItems = 1024;
-constexpr size_t kMaxPolicyBytes = size_t{128} << 10U;
+constexpr size_t kMaxRules = 1024;
+constexpr size_t kMaxItems = 8192;
+constexpr size_t kMaxPolicyBytes = size_t{512} << 10U;
 
 using Strings = google::protobuf::RepeatedPtrField<std::string>;
 

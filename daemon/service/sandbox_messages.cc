@@ -14,7 +14,6 @@
 #include "daemon/service/policy_messages.h"
 #include "daemon/service/validation.h"
 #include "daemon/storage/asset.h"
-#include "google/protobuf/json/json.h"
 
 namespace sandboxd {
 namespace {
@@ -62,7 +61,7 @@ static_assert(Same(CheckStatus::kOk, v1::CHECK_STATUS_OK));
 static_assert(Same(CheckStatus::kDegraded, v1::CHECK_STATUS_DEGRADED));
 static_assert(Same(CheckStatus::kFailed, v1::CHECK_STATUS_FAILED));
 
-constexpr int kMaxSecrets = 32;
+constexpr int kMaxSecrets = 128;
 constexpr size_t kMaxNativeBytes = size_t{64} << 10U;
 
 absl::StatusOr<std::vector<std::string>> ReadSecretNames(const v1::CreateSandboxRequest& request) {
@@ -75,11 +74,8 @@ absl::StatusOr<std::vector<std::string>> ReadSecretNames(const v1::CreateSandbox
 }
 
 absl::StatusOr<std::string> ReadNative(const google::protobuf::Struct& native) {
-  std::string json;
-  if (native.fields().empty()) return json;
-  if (!google::protobuf::json::MessageToJsonString(native, &json).ok()) {
-    return InvalidField("native", "holds a value that JSON cannot, such as NaN");
-  }
+  if (native.fields().empty()) return "";
+  ASSIGN_OR_RETURN(std::string json, ReadStruct("native", native));
   if (json.size() <= kMaxNativeBytes) return json;
   return InvalidField("native", "may be at most ", FormatSize(kMaxNativeBytes), " as JSON");
 }

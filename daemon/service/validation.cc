@@ -20,9 +20,10 @@ namespace {
 constexpr size_t kMaxNameBytes = 63;
 constexpr size_t kMaxRequestIdBytes = 64;
 constexpr size_t kMaxPathBytes = 4095;
-constexpr size_t kMaxLabels = 64;
-constexpr size_t kMaxLabelValueBytes = 256;
-constexpr size_t kMaxArgumentBytes = (size_t{128} << 10U) - 1;
+constexpr size_t kMaxLabels = 256;
+constexpr size_t kMaxLabelKeyBytes = 317;  // As in Kubernetes: a domain, a slash and a name.
+constexpr size_t kMaxLabelValueBytes = 4096;
+constexpr size_t kMaxLabelsBytes = size_t{32} << 10U;
 constexpr size_t kMaxCommandBytes = size_t{3} << 19U;
 constexpr size_t kMaxCommandStrings = 100'000;
 constexpr size_t kBytesPerString = 9;  // The kernel counts its pointer and its NUL too.
@@ -106,11 +107,15 @@ absl::Status CheckLabels(const Labels& labels) {
   if (labels.size() > kMaxLabels) {
     return InvalidField("labels", "has ", labels.size(), " entries, and the most is ", kMaxLabels);
   }
+  size_t total = 0;
   for (const auto& [key, value] : labels) {
-    RETURN_IF_ERROR(CheckWord("labels: the key", key, kMaxNameBytes, "._-/"));
+    RETURN_IF_ERROR(CheckWord("labels: the key", key, kMaxLabelKeyBytes, "._-/"));
     RETURN_IF_ERROR(CheckText(absl::StrCat("labels[", key, "]"), value, kMaxLabelValueBytes));
+    total += key.size() + value.size();
   }
-  return absl::OkStatus();
+  if (total <= kMaxLabelsBytes) return absl::OkStatus();
+  return InvalidField("labels", "has ", total, " bytes of keys and values, and the most is ",
+                      kMaxLabelsBytes);
 }
 
 absl::Status CheckData(std::string_view field, std::string_view data) {
@@ -130,8 +135,10 @@ absl::Status CheckArgumentsAndEnvironment(std::string_view argv_field,
                                           std::string_view environment_field,
                                           const Environment& environment) {
   size_t total = kBytesPerString * (argv.size() + environment.size());
+  const std::string* const script = EndsWithScript(argv) ? &argv.back() : nullptr;
   for (const std::string& argument : argv) {
-    RETURN_IF_ERROR(CheckText(argv_field, argument, kMaxArgumentBytes));
+    RETURN_IF_ERROR(
+        CheckText(argv_field, argument, &argument == script ? argument.size() : kMaxArgumentBytes));
     total += argument.size();
   }
   for (const auto& [name, value] : environment) {

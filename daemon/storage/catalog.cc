@@ -167,6 +167,11 @@ absl::Status Catalog::CheckRoom(const Asset& asset) const {
     return Error(Reason::kLimitReached, "the tenant may have ", most, " ", kind, "s (storage.",
                  kind, "s); delete some");
   }
+  if (asset.kind == AssetKind::kSnapshot && asset.size_bytes > settings_.max_snapshot_bytes) {
+    return Error(Reason::kLimitReached, "the snapshot would take ", FormatSize(asset.size_bytes),
+                 ", but one may take ", FormatSize(settings_.max_snapshot_bytes),
+                 " (storage.snapshot_size); delete files in the sandbox, or keep them in a volume");
+  }
   if (settings_.max_bytes == 0 || asset.kind == AssetKind::kVolume) return absl::OkStatus();
   uint64_t bytes = asset.size_bytes;
   for (const AssetKind counted : {AssetKind::kImage, AssetKind::kSnapshot}) {

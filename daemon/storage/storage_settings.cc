@@ -104,6 +104,11 @@ absl::StatusOr<StorageSettings> ReadStorageSettings(
     ASSIGN_OR_RETURN(*bound, storage.GetInteger(key, *bound, 0, 100'000));
   }
   ASSIGN_OR_RETURN(settings.max_bytes, storage.GetSize("size", settings.max_bytes));
+  ASSIGN_OR_RETURN(settings.max_snapshot_bytes,
+                   storage.GetSize("snapshot_size", settings.max_snapshot_bytes));
+  if (settings.max_snapshot_bytes == 0) {
+    return storage.Invalid("snapshot_size", "must be more than 0");
+  }
   ASSIGN_OR_RETURN(settings.images, ReadImageSettings(top));
   private_paths.insert(private_paths.end(), {"/proc", "/sys"});
   for (const auto& [host, registry] : settings.images.registries) {

@@ -24,7 +24,7 @@ struct RegistrySettings {
 };
 
 struct ImageSettings {
-  uint64_t max_bytes = uint64_t{32} << 30U;
+  uint64_t max_bytes = uint64_t{128} << 30U;
   uint64_t cache_bytes = uint64_t{64} << 30U;  // For all tenants. Zero for no bound.
   bool unlisted_registries = true;
   std::string proxy;
@@ -44,6 +44,7 @@ struct StorageSettings {
   uint32_t max_snapshots = 10'000;
   uint32_t max_volumes = 1000;
   uint64_t max_bytes = 0;
+  uint64_t max_snapshot_bytes = uint64_t{256} << 30U;  // For one.
   ImageSettings images;
   std::vector<MountRoot> mount_roots;
 };

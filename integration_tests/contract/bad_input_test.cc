@@ -43,7 +43,7 @@ void ExpectBadPathsRefused(const TestSandbox& box, const std::string& rest = "")
 
 TEST_P(Contract, ABadCreateIsRefused) {
   std::string many_labels;
-  for (int i = 0; i < 65; ++i) absl::StrAppend(&many_labels, "labels { key: 'k", i, "' } ");
+  for (int i = 0; i < 257; ++i) absl::StrAppend(&many_labels, "labels { key: 'k", i, "' } ");
   ExpectInvalid(
       {
           {"name: '../escape'", "name"},
@@ -56,7 +56,7 @@ TEST_P(Contract, ABadCreateIsRefused) {
           {"request_id: " + Long(65), "request_id"},
           {"labels { key: '' value: 'v' }", "label"},
           {"labels { key: 'a=b' value: 'v' }", "label"},
-          {"labels { key: 'k' value: " + Long(257) + " }", "label"},
+          {"labels { key: 'k' value: " + Long(4097) + " }", "label"},
           {many_labels, "label"},
           {"resources { cpus: -1 }", "cpus"},
           {"resources { cpus: 0.001 }", "cpus"},
@@ -175,7 +175,7 @@ TEST_P(Contract, ABadFileCallIsRefused) {
       box(), {{"path: 'file' finish: true mode: 010000", "mode"},
               {"path: 'file' finish: true data: " + Long((2 * kMiB) + 1), "data"}});
   std::string many_patterns = "path: '.'";
-  for (int i = 0; i < 257; ++i) many_patterns += " exclude: 'x'";
+  for (int i = 0; i < 1025; ++i) many_patterns += " exclude: 'x'";
   ExpectInvalid<rpc::ReadTree>(box(), {{many_patterns, "exclude"},
                                        {"path: '.' exclude: '.git/'", "exclude"},
                                        {"path: '.' exclude: './.env'", "exclude"}});

@@ -129,7 +129,7 @@ Result<std::shared_ptr<Execution>> CommandCalls::StartOrJoin(Command command) {
   plan.environment = defaults_.EnvironmentFor(command, plan.account);
 
   auto execution = std::make_shared<Execution>(command, shared_);
-  plan.argv = std::move(command.argv);
+  plan.argv = WithScriptInPieces(std::move(command.argv));
   by_number_[++started_] = execution;
   numbers_[command.id] = started_;
   runs_.Spawn(Run(execution, std::move(plan), MakeTree()));

@@ -12,8 +12,8 @@
 namespace sandboxd {
 namespace {
 
-constexpr size_t kMaxRules = 256;
-constexpr size_t kMaxItems = 1024;
+constexpr size_t kMaxRules = 1024;
+constexpr size_t kMaxItems = 8192;
 constexpr std::string_view kOwner = "the sandbox's";
 
 absl::Status CheckBounds(const NetworkPolicy& policy) {
@@ -24,7 +24,7 @@ absl::Status CheckBounds(const NetworkPolicy& policy) {
   }
   if (policy.rules.size() > kMaxRules) {
     return Error(Reason::kInvalidArgument, "there are ", policy.rules.size(),
-                 " egress rules, and the most is 256; one rule can list many hosts");
+                 " egress rules, and the most is ", kMaxRules, "; one rule can list many hosts");
   }
   size_t items = 0;
   for (const EgressRule& rule : policy.rules) {
@@ -32,7 +32,8 @@ absl::Status CheckBounds(const NetworkPolicy& policy) {
   }
   if (items > kMaxItems) {
     return Error(Reason::kInvalidArgument, "the egress rules have ", items,
-                 " hosts, presets, methods and paths, and the most is 1,024; use wildcards");
+                 " hosts, presets, methods and paths, and the most is ", kMaxItems,
+                 "; use wildcards");
   }
   return absl::OkStatus();
 }

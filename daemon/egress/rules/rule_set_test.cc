@@ -305,12 +305,12 @@ TEST(CheckNetworkPolicyTest, RefusesMalformedRules) {
 }
 
 TEST(CheckNetworkPolicyTest, BoundsAPolicy) {
-  Rules rules(256, Rule(kAllow, "a.test", {"GET", "PUT"}, {"/"}));
+  Rules rules(1024, Rule(kAllow, "a.test", {"GET", "PUT", "POST"}, {"/a", "/b", "/c", "/d"}));
   EXPECT_THAT(Check(rules), IsOk());
   rules[0].presets = {"npm"};
-  EXPECT_THAT(Check(rules), FailsWith(Reason::kInvalidArgument, "1025 hosts"));
-  EXPECT_THAT(Check(Rules(257, Rule(kAllow, "a.test"))),
-              FailsWith(Reason::kInvalidArgument, "257"));
+  EXPECT_THAT(Check(rules), FailsWith(Reason::kInvalidArgument, "8193 hosts"));
+  EXPECT_THAT(Check(Rules(1025, Rule(kAllow, "a.test"))),
+              FailsWith(Reason::kInvalidArgument, "1025"));
 }
 
 TEST(CheckNetworkPolicyTest, RefusesAnAllowThatTheOperatorDeniesOutright) {

@@ -18,7 +18,6 @@
 #include "daemon/egress/rules/host_pattern.h"
 #include "daemon/service/messages.h"
 #include "daemon/service/validation.h"
-#include "google/protobuf/json/json.h"
 
 namespace sandboxd {
 namespace {
@@ -168,9 +167,8 @@ absl::StatusOr<AgentDescription> ReadDescription(const v1::AgentDescription& mes
       CheckArgumentsAndEnvironment("", {}, "description.environment", description.environment));
   RETURN_IF_ERROR(ReadTools(message, description));
   for (const auto& [kind, fields] : message.native()) {
-    if (!google::protobuf::json::MessageToJsonString(fields, &description.native[kind]).ok()) {
-      return InvalidField("native", "has a value for ", Quoted(kind), " that JSON cannot say");
-    }
+    ASSIGN_OR_RETURN(description.native[kind],
+                     ReadStruct(absl::StrCat("description.native[", Quoted(kind), "]"), fields));
   }
   return description;
 }

@@ -60,8 +60,9 @@ class Reactor : public GrpcReactor, public Call {
     std::shared_ptr<google::protobuf::Message> request(route().request_prototype->New());
     grpc::ProtoBufferReader reader(&bytes);
     if (reader.status().ok() && request->ParseFromZeroCopyStream(&reader)) return request;
-    return Error(Reason::kInvalidArgument, "the request is no valid ", request->GetTypeName(),
-                 "; a string field may hold bytes that are not UTF-8");
+    return Error(
+        Reason::kInvalidArgument, "the request is no valid ", request->GetTypeName(),
+        "; a string field may hold bytes that are not UTF-8, or a value be nested too deep");
   }
 
   static grpc::ByteBuffer Serialize(const google::protobuf::Message& response) {

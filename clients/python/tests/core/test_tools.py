@@ -97,7 +97,7 @@ def test_code_errors_images_and_javascript(tools):
         ("run_command", {"command": ["ls"]}, "command must be a string"),
         ("run_command", {"command": "a\0b"}, "NUL"),
         ("run_command", {"command": "\ud800"}, "not valid Unicode"),
-        ("run_command", {"command": "x" * 200_000}, "too long"),
+        ("run_command", {"command": "x" * 2_000_000}, "1.5MiB"),
         ("run_command", {"command": "ls", "timeout": 0}, "more than 0"),
         ("run_command", {"command": "ls", "timeout": 601}, "at most 600"),
         ("run_command", {"command": "ls", "timeout": True}, "whole number"),

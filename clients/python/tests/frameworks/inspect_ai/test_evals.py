@@ -94,7 +94,7 @@ def test_a_failed_setup_fails_the_sample():
 
 
 def test_the_model_is_told_of_failures_and_goes_on():
-    calls = ["git push", "yes", "echo a\0b", "#" * 200_000, "echo alive"]
+    calls = ["git push", "yes", "echo a\0b", "#" * 2_000_000, "echo alive"]
     denied, flood, null, long, last = tool_messages(
         run_eval(agent_task(bash()), *map(shell, calls))
     )
