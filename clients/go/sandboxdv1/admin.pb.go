@@ -1483,7 +1483,7 @@ type PutSecretRequest struct {
 	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	// Its name, and where and how it is sent.
 	Secret *Secret `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
-	// From 8 to 8,192 printable ASCII characters.
+	// From 8 to 16,384 printable ASCII characters.
 	Value         string `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -858,7 +858,8 @@ type AgentDescription struct {
 	// True if unset: what the agent cannot honour is AGENT_FEATURE_MISSING. If false, it is left out
 	// with a warning.
 	Strict *bool `protobuf:"varint,9,opt,name=strict,proto3,oneof" json:"strict,omitempty"`
-	// Fields that one agent reads, by its kind, such as `codex`. The others' are passed over.
+	// Fields that one agent reads, by its kind, such as `codex`. The others' are passed over. Up to
+	// 24 levels deep.
 	Native map[string]*structpb.Struct `protobuf:"bytes,10,rep,name=native,proto3" json:"native,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Where the model's API is, for a gateway. The operator's default, or the program's, if empty.
 	BaseUrl string `protobuf:"bytes,11,opt,name=base_url,json=baseUrl,proto3" json:"base_url,omitempty"`

@@ -258,12 +258,13 @@ func (x *TerminalSize) GetColumns() uint32 {
 }
 
 // What to run. Set exactly one of `argv` and `shell`. No text may hold a NUL byte; one argument or
-// variable is under 128 KiB, and all together are at most 1.5 MiB.
+// variable is under 128 KiB, and all together, with the script, are at most 1.5 MiB.
 type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The program and its arguments, passed unchanged. A program without a `/` is looked up in PATH.
 	Argv []string `protobuf:"bytes,1,rep,name=argv,proto3" json:"argv,omitempty"`
-	// A script for `/bin/sh -c`.
+	// A script for `/bin/sh -c`. It may have 128 KiB and more, as may one that ends an `argv` such as
+	// `bash -lc SCRIPT`.
 	Shell string `protobuf:"bytes,2,opt,name=shell,proto3" json:"shell,omitempty"`
 	// A name or number, optionally with `:GROUP`. The sandbox's user if empty. Another user needs
 	// CAPABILITY_MULTIPLE_USERS.

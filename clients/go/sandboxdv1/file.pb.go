@@ -1369,7 +1369,7 @@ type ReadTreeRequest struct {
 	RawPath []byte `protobuf:"bytes,3,opt,name=raw_path,json=rawPath,proto3" json:"raw_path,omitempty"`
 	// Acts as this user in place of the sandbox's.
 	User string `protobuf:"bytes,4,opt,name=user,proto3" json:"user,omitempty"`
-	// Up to 256 shell patterns of what to leave out. One with a `/` is matched against the relative
+	// Up to 1,024 shell patterns of what to leave out. One with a `/` is matched against the relative
 	// path, and one without against each name: `node_modules`, `*.pyc`, `build/*.o`.
 	Exclude       []string `protobuf:"bytes,5,rep,name=exclude,proto3" json:"exclude,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -253,7 +253,7 @@ type NetworkPolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What it can reach where no rule matches.
 	Mode NetworkMode `protobuf:"varint,1,opt,name=mode,proto3,enum=sandboxd.v1.NetworkMode" json:"mode,omitempty"`
-	// Up to 256 rules, with up to 1,024 hosts, presets, methods and paths in all.
+	// Up to 1,024 rules, with up to 8,192 hosts, presets, methods and paths in all.
 	Rules         []*EgressRule `protobuf:"bytes,2,rep,name=rules,proto3" json:"rules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -452,8 +452,8 @@ func (x *WriteRule) GetName() string {
 	return ""
 }
 
-// What callers may do in a sandbox. It is fixed for the sandbox's life. Up to 256 rules, with up to
-// 1,024 patterns and users in all.
+// What callers may do in a sandbox. It is fixed for the sandbox's life. Up to 1,024 rules, with up
+// to 8,192 patterns and users in all.
 type ActionPolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Rules on commands.

@@ -292,7 +292,8 @@ const (
 	EndReason_END_REASON_GUEST_DIED EndReason = 3
 	// The backend no longer has it, for instance after a reboot, or because someone removed it.
 	EndReason_END_REASON_LOST EndReason = 4
-	// The host's free space fell below the floor, and this sandbox had grown most.
+	// The host's free space fell below the floor, and this sandbox had grown most. Or it could write
+	// to a volume that grew past its bound.
 	EndReason_END_REASON_DISK_PRESSURE EndReason = 5
 	// The cluster evicted or preempted it.
 	EndReason_END_REASON_EVICTED EndReason = 6
@@ -1144,7 +1145,8 @@ type CreateSandboxRequest struct {
 	// One of ListBackends. If empty, the first of the daemon's `routing.order` that can honour the
 	// whole request; without that setting, its default, `linux`.
 	Backend string `protobuf:"bytes,3,opt,name=backend,proto3" json:"backend,omitempty"`
-	// Up to 64. A key has up to 63 letters, digits, `.`, `_`, `-` or `/`; a value up to 256 bytes.
+	// Up to 256, with 32 KiB in all. A key has up to 317 letters, digits, `.`, `_`, `-` or `/`, as in
+	// Kubernetes; a value up to 4,096 bytes.
 	Labels map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Its limits.
 	Resources *Resources `protobuf:"bytes,5,opt,name=resources,proto3" json:"resources,omitempty"`
@@ -1164,14 +1166,14 @@ type CreateSandboxRequest struct {
 	MinimumTier IsolationTier `protobuf:"varint,11,opt,name=minimum_tier,json=minimumTier,proto3,enum=sandboxd.v1.IsolationTier" json:"minimum_tier,omitempty"`
 	// Refuse a backend that lacks one of these.
 	RequiredCapabilities []Capability `protobuf:"varint,12,rep,packed,name=required_capabilities,json=requiredCapabilities,proto3,enum=sandboxd.v1.Capability" json:"required_capabilities,omitempty"`
-	// Up to 32 of AdminService.ListSecrets, by name. Each puts a placeholder in a variable, and has
+	// Up to 128 of AdminService.ListSecrets, by name. Each puts a placeholder in a variable, and has
 	// the daemon add the value to HTTPS requests for its hosts, which `network` must still allow.
 	// Needs CAPABILITY_EGRESS.
 	Secrets []string `protobuf:"bytes,13,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	// Its own rules on commands and files, which hold together with the operator's.
 	Policy *ActionPolicy `protobuf:"bytes,14,opt,name=policy,proto3" json:"policy,omitempty"`
-	// Options that only the backend reads, up to 64 KiB as JSON. Needs CAPABILITY_NATIVE_OPTIONS,
-	// and a tenant that may use them.
+	// Options that only the backend reads, up to 64 KiB as JSON and 24 levels deep. Needs
+	// CAPABILITY_NATIVE_OPTIONS, and a tenant that may use them.
 	Native *structpb.Struct `protobuf:"bytes,15,opt,name=native,proto3" json:"native,omitempty"`
 	// What its workspace is to hold. No call finds the sandbox, and its lease does not start, until
 	// every step is done. If the call is lost, the steps go on for the daemon's `leases.grace`, so
@@ -1184,7 +1186,7 @@ type CreateSandboxRequest struct {
 	// In place of `image`, the id or name of a snapshot whose files it starts with. The snapshot's
 	// backend, user and directory are the defaults, and nothing else is inherited.
 	Snapshot string `protobuf:"bytes,18,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
-	// Up to 16.
+	// Up to 64.
 	Mounts []*Mount `protobuf:"bytes,19,rep,name=mounts,proto3" json:"mounts,omitempty"`
 	// One of the operator's templates, which fills in what this request leaves empty. If the request
 	// changes none of that and has no mounts, the sandbox comes from the template's warm pool, unless

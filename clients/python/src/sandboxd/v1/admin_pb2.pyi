@@ -681,7 +681,7 @@ class PutSecretRequest(google.protobuf.message.Message):
     tenant: builtins.str
     """Its owner. For this tenant it takes the place of a secret of the config with the same name."""
     value: builtins.str
-    """From 8 to 8,192 printable ASCII characters."""
+    """From 8 to 16,384 printable ASCII characters."""
     @property
     def secret(self) -> global___Secret:
         """Its name, and where and how it is sent."""

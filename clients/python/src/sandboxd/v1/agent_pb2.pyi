@@ -575,7 +575,9 @@ class AgentDescription(google.protobuf.message.Message):
 
     @property
     def native(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, google.protobuf.struct_pb2.Struct]:
-        """Fields that one agent reads, by its kind, such as `codex`. The others' are passed over."""
+        """Fields that one agent reads, by its kind, such as `codex`. The others' are passed over. Up to
+        24 levels deep.
+        """
 
     def __init__(
         self,

@@ -138,7 +138,7 @@ global___TerminalSize = TerminalSize
 @typing.final
 class Command(google.protobuf.message.Message):
     """What to run. Set exactly one of `argv` and `shell`. No text may hold a NUL byte; one argument or
-    variable is under 128 KiB, and all together are at most 1.5 MiB.
+    variable is under 128 KiB, and all together, with the script, are at most 1.5 MiB.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -169,7 +169,9 @@ class Command(google.protobuf.message.Message):
     OPEN_STDIN_FIELD_NUMBER: builtins.int
     TERMINAL_FIELD_NUMBER: builtins.int
     shell: builtins.str
-    """A script for `/bin/sh -c`."""
+    """A script for `/bin/sh -c`. It may have 128 KiB and more, as may one that ends an `argv` such as
+    `bash -lc SCRIPT`.
+    """
     user: builtins.str
     """A name or number, optionally with `:GROUP`. The sandbox's user if empty. Another user needs
     CAPABILITY_MULTIPLE_USERS.

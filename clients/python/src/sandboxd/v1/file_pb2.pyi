@@ -623,7 +623,7 @@ class ReadTreeRequest(google.protobuf.message.Message):
     """Acts as this user in place of the sandbox's."""
     @property
     def exclude(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """Up to 256 shell patterns of what to leave out. One with a `/` is matched against the relative
+        """Up to 1,024 shell patterns of what to leave out. One with a `/` is matched against the relative
         path, and one without against each name: `node_modules`, `*.pyc`, `build/*.o`.
         """
 

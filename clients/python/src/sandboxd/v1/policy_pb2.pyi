@@ -165,7 +165,7 @@ class NetworkPolicy(google.protobuf.message.Message):
     """What it can reach where no rule matches."""
     @property
     def rules(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___EgressRule]:
-        """Up to 256 rules, with up to 1,024 hosts, presets, methods and paths in all."""
+        """Up to 1,024 rules, with up to 8,192 hosts, presets, methods and paths in all."""
 
     def __init__(
         self,
@@ -253,8 +253,8 @@ global___WriteRule = WriteRule
 
 @typing.final
 class ActionPolicy(google.protobuf.message.Message):
-    """What callers may do in a sandbox. It is fixed for the sandbox's life. Up to 256 rules, with up to
-    1,024 patterns and users in all.
+    """What callers may do in a sandbox. It is fixed for the sandbox's life. Up to 1,024 rules, with up
+    to 8,192 patterns and users in all.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor

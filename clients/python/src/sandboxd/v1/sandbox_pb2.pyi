@@ -217,7 +217,9 @@ class _EndReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enum
     END_REASON_LOST: _EndReason.ValueType  # 4
     """The backend no longer has it, for instance after a reboot, or because someone removed it."""
     END_REASON_DISK_PRESSURE: _EndReason.ValueType  # 5
-    """The host's free space fell below the floor, and this sandbox had grown most."""
+    """The host's free space fell below the floor, and this sandbox had grown most. Or it could write
+    to a volume that grew past its bound.
+    """
     END_REASON_EVICTED: _EndReason.ValueType  # 6
     """The cluster evicted or preempted it."""
 
@@ -235,7 +237,9 @@ END_REASON_GUEST_DIED: EndReason.ValueType  # 3
 END_REASON_LOST: EndReason.ValueType  # 4
 """The backend no longer has it, for instance after a reboot, or because someone removed it."""
 END_REASON_DISK_PRESSURE: EndReason.ValueType  # 5
-"""The host's free space fell below the floor, and this sandbox had grown most."""
+"""The host's free space fell below the floor, and this sandbox had grown most. Or it could write
+to a volume that grew past its bound.
+"""
 END_REASON_EVICTED: EndReason.ValueType  # 6
 """The cluster evicted or preempted it."""
 global___EndReason = EndReason
@@ -724,7 +728,9 @@ class CreateSandboxRequest(google.protobuf.message.Message):
     """
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
-        """Up to 64. A key has up to 63 letters, digits, `.`, `_`, `-` or `/`; a value up to 256 bytes."""
+        """Up to 256, with 32 KiB in all. A key has up to 317 letters, digits, `.`, `_`, `-` or `/`, as in
+        Kubernetes; a value up to 4,096 bytes.
+        """
 
     @property
     def resources(self) -> global___Resources:
@@ -748,7 +754,7 @@ class CreateSandboxRequest(google.protobuf.message.Message):
 
     @property
     def secrets(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """Up to 32 of AdminService.ListSecrets, by name. Each puts a placeholder in a variable, and has
+        """Up to 128 of AdminService.ListSecrets, by name. Each puts a placeholder in a variable, and has
         the daemon add the value to HTTPS requests for its hosts, which `network` must still allow.
         Needs CAPABILITY_EGRESS.
         """
@@ -759,8 +765,8 @@ class CreateSandboxRequest(google.protobuf.message.Message):
 
     @property
     def native(self) -> google.protobuf.struct_pb2.Struct:
-        """Options that only the backend reads, up to 64 KiB as JSON. Needs CAPABILITY_NATIVE_OPTIONS,
-        and a tenant that may use them.
+        """Options that only the backend reads, up to 64 KiB as JSON and 24 levels deep. Needs
+        CAPABILITY_NATIVE_OPTIONS, and a tenant that may use them.
         """
 
     @property
@@ -773,7 +779,7 @@ class CreateSandboxRequest(google.protobuf.message.Message):
 
     @property
     def mounts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Mount]:
-        """Up to 16."""
+        """Up to 64."""
 
     def __init__(
         self,

@@ -755,7 +755,7 @@ export type PutSecretRequest = Message<"sandboxd.v1.PutSecretRequest"> & {
   secret?: Secret | undefined;
 
   /**
-   * From 8 to 8,192 printable ASCII characters.
+   * From 8 to 16,384 printable ASCII characters.
    *
    * @generated from field: string value = 3;
    */

@@ -346,7 +346,8 @@ export type AgentDescription = Message<"sandboxd.v1.AgentDescription"> & {
   strict?: boolean | undefined;
 
   /**
-   * Fields that one agent reads, by its kind, such as `codex`. The others' are passed over.
+   * Fields that one agent reads, by its kind, such as `codex`. The others' are passed over. Up to
+   * 24 levels deep.
    *
    * @generated from field: map<string, google.protobuf.Struct> native = 10;
    */

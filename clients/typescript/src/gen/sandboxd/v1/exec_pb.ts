@@ -44,7 +44,7 @@ export const TerminalSizeSchema: GenMessage<TerminalSize> = /*@__PURE__*/
 
 /**
  * What to run. Set exactly one of `argv` and `shell`. No text may hold a NUL byte; one argument or
- * variable is under 128 KiB, and all together are at most 1.5 MiB.
+ * variable is under 128 KiB, and all together, with the script, are at most 1.5 MiB.
  *
  * @generated from message sandboxd.v1.Command
  */
@@ -57,7 +57,8 @@ export type Command = Message<"sandboxd.v1.Command"> & {
   argv: string[];
 
   /**
-   * A script for `/bin/sh -c`.
+   * A script for `/bin/sh -c`. It may have 128 KiB and more, as may one that ends an `argv` such as
+   * `bash -lc SCRIPT`.
    *
    * @generated from field: string shell = 2;
    */

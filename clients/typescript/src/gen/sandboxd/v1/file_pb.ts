@@ -740,7 +740,7 @@ export type ReadTreeRequest = Message<"sandboxd.v1.ReadTreeRequest"> & {
   user: string;
 
   /**
-   * Up to 256 shell patterns of what to leave out. One with a `/` is matched against the relative
+   * Up to 1,024 shell patterns of what to leave out. One with a `/` is matched against the relative
    * path, and one without against each name: `node_modules`, `*.pyc`, `build/*.o`.
    *
    * @generated from field: repeated string exclude = 5;

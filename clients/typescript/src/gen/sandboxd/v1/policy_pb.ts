@@ -92,7 +92,7 @@ export type NetworkPolicy = Message<"sandboxd.v1.NetworkPolicy"> & {
   mode: NetworkMode;
 
   /**
-   * Up to 256 rules, with up to 1,024 hosts, presets, methods and paths in all.
+   * Up to 1,024 rules, with up to 8,192 hosts, presets, methods and paths in all.
    *
    * @generated from field: repeated sandboxd.v1.EgressRule rules = 2;
    */
@@ -194,8 +194,8 @@ export const WriteRuleSchema: GenMessage<WriteRule> = /*@__PURE__*/
   messageDesc(file_sandboxd_v1_policy, 3);
 
 /**
- * What callers may do in a sandbox. It is fixed for the sandbox's life. Up to 256 rules, with up to
- * 1,024 patterns and users in all.
+ * What callers may do in a sandbox. It is fixed for the sandbox's life. Up to 1,024 rules, with up
+ * to 8,192 patterns and users in all.
  *
  * @generated from message sandboxd.v1.ActionPolicy
  */

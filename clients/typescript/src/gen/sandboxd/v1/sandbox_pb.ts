@@ -416,7 +416,8 @@ export type CreateSandboxRequest = Message<"sandboxd.v1.CreateSandboxRequest"> &
   backend: string;
 
   /**
-   * Up to 64. A key has up to 63 letters, digits, `.`, `_`, `-` or `/`; a value up to 256 bytes.
+   * Up to 256, with 32 KiB in all. A key has up to 317 letters, digits, `.`, `_`, `-` or `/`, as in
+   * Kubernetes; a value up to 4,096 bytes.
    *
    * @generated from field: map<string, string> labels = 4;
    */
@@ -481,7 +482,7 @@ export type CreateSandboxRequest = Message<"sandboxd.v1.CreateSandboxRequest"> &
   requiredCapabilities: Capability[];
 
   /**
-   * Up to 32 of AdminService.ListSecrets, by name. Each puts a placeholder in a variable, and has
+   * Up to 128 of AdminService.ListSecrets, by name. Each puts a placeholder in a variable, and has
    * the daemon add the value to HTTPS requests for its hosts, which `network` must still allow.
    * Needs CAPABILITY_EGRESS.
    *
@@ -497,8 +498,8 @@ export type CreateSandboxRequest = Message<"sandboxd.v1.CreateSandboxRequest"> &
   policy?: ActionPolicy | undefined;
 
   /**
-   * Options that only the backend reads, up to 64 KiB as JSON. Needs CAPABILITY_NATIVE_OPTIONS,
-   * and a tenant that may use them.
+   * Options that only the backend reads, up to 64 KiB as JSON and 24 levels deep. Needs
+   * CAPABILITY_NATIVE_OPTIONS, and a tenant that may use them.
    *
    * @generated from field: google.protobuf.Struct native = 15;
    */
@@ -531,7 +532,7 @@ export type CreateSandboxRequest = Message<"sandboxd.v1.CreateSandboxRequest"> &
   snapshot: string;
 
   /**
-   * Up to 16.
+   * Up to 64.
    *
    * @generated from field: repeated sandboxd.v1.Mount mounts = 19;
    */
@@ -1705,7 +1706,8 @@ export enum EndReason {
   LOST = 4,
 
   /**
-   * The host's free space fell below the floor, and this sandbox had grown most.
+   * The host's free space fell below the floor, and this sandbox had grown most. Or it could write
+   * to a volume that grew past its bound.
    *
    * @generated from enum value: END_REASON_DISK_PRESSURE = 5;
    */
