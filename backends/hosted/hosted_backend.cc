@@ -136,6 +136,8 @@ class HostedBackend : public Backend {
     Order order;
     order.lifetime = LifetimeFor(config_, backstop);
     order.open_network = !Has(Capability::kNetworkIsolation);
+    order.wants_firewall = traits.firewall_is_separate && config_.provider_firewall &&
+                           spec.network.mode == NetworkMode::kAllowlist;
     order.resources = spec.resources;
     CO_ASSIGN_OR_RETURN(order.native, NativeOptionsOf(spec, traits));
     CO_RETURN_IF_ERROR(Assets::AddSources(spec, order));

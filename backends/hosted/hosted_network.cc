@@ -99,7 +99,7 @@ Task<absl::Status> HostedNetwork::Tell(std::optional<NetworkSetup> setup,
   OpenNetworkCall call;
   call.trusted_roots = std::move(setup->trusted_roots);
   call.proxy_only = true;
-  if (site_.config.traits.firewall_is_tls_only) hosts.clear();
+  if (site_.config.traits.prefers_proxy) hosts.clear();
   for (const std::string& host : hosts)
     call.direct_hosts.emplace_back(absl::StripPrefix(host, "*"));
   co_return co_await CallGuest(link_, call);

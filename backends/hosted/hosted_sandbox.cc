@@ -37,6 +37,11 @@ class HostedSandbox : public Sandbox {
   FileSystem& files() override { return *files_; }
   Network& network() override { return hosted_->network(); }
   Ports* ports() override { return guest_.ports(); }
+  std::string_view InterpreterAdapter(std::string_view language) const override {
+    const auto& adapters = hosted_->site().config.traits.interpreter_adapters;
+    const auto found = adapters.find(language);
+    return found == adapters.end() ? std::string_view() : found->second;
+  }
   Task<absl::StatusOr<Usage>> MeasureUsage() override { return guest_.MeasureUsage(); }
   Task<absl::Status> AddEnvironment(Environment added) override {
     return guest_.AddEnvironment(std::move(added));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -36,6 +37,12 @@ bool IsDaemonsId(std::string_view id) {
          std::ranges::all_of(id, is_plain);
 }
 
+// The daemon's id in a name at the provider, or nothing if that is somebody else's.
+std::optional<std::string> IdIn(std::string_view name, const std::string& owner) {
+  if (!absl::ConsumePrefix(&name, owner + "-") || !IsDaemonsId(name)) return std::nullopt;
+  return std::string(name);
+}
+
 bool IsNativeId(const std::string& text) {
   return !text.empty() && text.size() <= 512 && Printable(text) == text && text != "." &&
          text != "..";
@@ -55,6 +62,7 @@ Task<absl::StatusOr<std::unique_ptr<Machine>>> Inventory::Make(std::string id, O
   order.owner = owner_;
   if (!config_.traits.can_list) CO_RETURN_IF_ERROR(co_await ledger_.Put(id, std::string()));
   doubted_.insert(id);
+  const bool wants_firewall = order.wants_firewall;
   absl::StatusOr<std::unique_ptr<Machine>> made = co_await provider_.Create(std::move(order));
   if (made.ok() && !IsNativeId((*made)->native_id())) {
     made = BadReply(config_, "it has no usable id for the sandbox");
@@ -62,8 +70,8 @@ Task<absl::StatusOr<std::unique_ptr<Machine>>> Inventory::Make(std::string id, O
   if (made.ok()) Note(id, (*made)->native_id());
   if (!IsInDoubt(made.status())) {
     doubted_.erase(id);
-    // A 429 may answer the repeat of a request that took effect.
-    if (!made.ok() && RefusalOf(made.status()) != 429) refused_.insert(id);
+    // A 429 may answer the repeat of a request that took effect. A firewall is made first.
+    if (!made.ok() && RefusalOf(made.status()) != 429 && !wants_firewall) refused_.insert(id);
     co_return made;
   }
   for (int attempt = 1; attempt < kAttempts && config_.traits.can_list; ++attempt) {
@@ -84,7 +92,7 @@ Task<absl::Status> Inventory::Destroy(std::string id) {
     if (!found.ok()) co_return refused_.erase(id) > 0 ? absl::OkStatus() : found.status();
     known_[id] = *found;
   }
-  const absl::Status removed = co_await Remove(known_[id]);
+  const absl::Status removed = co_await Remove(id, known_[id]);
   // Whatever refused the create is likely to refuse this too.
   if (refused_.erase(id) == 0 || config_.traits.can_list) CO_RETURN_IF_ERROR(removed);
   if (!config_.traits.can_list && removed.ok()) CO_RETURN_IF_ERROR(co_await ledger_.Erase(id));
@@ -105,10 +113,10 @@ Task<absl::StatusOr<std::vector<std::string>>> Inventory::List() {
     }
     co_return ids;
   }
-  CO_ASSIGN_OR_RETURN(NativeIds found, co_await Scan());
+  CO_ASSIGN_OR_RETURN(NativeIds found, co_await ScanWithFirewalls());
   for (auto& [id, native_ids] : found) {
     ids.push_back(id);
-    known_[id].merge(native_ids);
+    if (!native_ids.empty()) known_[id].merge(native_ids);
   }
   co_return ids;
 }
@@ -123,14 +131,21 @@ Task<absl::StatusOr<Inventory::NativeIds>> Inventory::Scan() {
     }
     CO_ASSIGN_OR_RETURN(Page page, co_await provider_.List(owner_, cursor));
     for (const Listed& listed : page.sandboxes) {
-      std::string_view id = listed.name;
-      if (absl::ConsumePrefix(&id, owner_ + "-") && IsDaemonsId(id) &&
-          IsNativeId(listed.native_id)) {
-        found[std::string(id)].insert(listed.native_id);
-      }
+      const std::optional<std::string> id = IdIn(listed.name, owner_);
+      if (id && IsNativeId(listed.native_id)) found[*id].insert(listed.native_id);
     }
     cursor = std::move(page.next);
   } while (!cursor.empty());
+  co_return found;
+}
+
+Task<absl::StatusOr<Inventory::NativeIds>> Inventory::ScanWithFirewalls() {
+  CO_ASSIGN_OR_RETURN(NativeIds found, co_await Scan());
+  if (!config_.traits.firewall_is_separate) co_return found;
+  CO_ASSIGN_OR_RETURN(const auto names, co_await provider_.ListFirewalls(owner_));
+  for (const std::string& name : names) {
+    if (const std::optional<std::string> id = IdIn(name, owner_)) found.try_emplace(*id);
+  }
   co_return found;
 }
 
@@ -144,12 +159,14 @@ Task<absl::StatusOr<std::set<std::string>>> Inventory::Find(const std::string& i
   co_return found[id];
 }
 
-Task<absl::Status> Inventory::Remove(std::set<std::string> native_ids) {
+Task<absl::Status> Inventory::Remove(std::string id, std::set<std::string> native_ids) {
   for (const std::string& native_id : native_ids) {
     const absl::Status deleted = co_await provider_.Delete(native_id);
     if (RefusalOf(deleted) != kNotFound) CO_RETURN_IF_ERROR(deleted);
   }
-  co_return absl::OkStatus();
+  if (!config_.traits.firewall_is_separate) co_return absl::OkStatus();
+  // Last, since a sandbox that has lost its firewall may be open.
+  co_return co_await provider_.DeleteFirewall(NameOf(id));
 }
 
 // It looks for about ten minutes. What comes later is left to its expiry, or the next start.
@@ -159,11 +176,12 @@ Task<> Inventory::SweepLatecomers() {
     const std::set<std::string> awaited = abandoned_;
     for (std::chrono::seconds pause{2}; pause <= kLongestPause; pause *= 2) {
       co_await Sleep(pause);
-      const absl::StatusOr<NativeIds> found = co_await Scan();
+      const absl::StatusOr<NativeIds> found = co_await ScanWithFirewalls();
       if (!found.ok()) continue;
       for (const auto& [id, native_ids] : *found) {
         if (!abandoned_.contains(id)) continue;
-        if ((co_await Remove(native_ids)).ok()) abandoned_.erase(id);
+        const absl::Status removed = co_await Remove(id, native_ids);
+        if (removed.ok() && !native_ids.empty()) abandoned_.erase(id);
       }
       if (abandoned_.empty()) break;
     }

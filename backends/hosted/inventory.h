@@ -40,8 +40,10 @@ class Inventory {
 
   std::string NameOf(const std::string& id) const { return owner_ + "-" + id; }
   Task<absl::StatusOr<NativeIds>> Scan();
+  // Also has those of which only a firewall is left, with no native id.
+  Task<absl::StatusOr<NativeIds>> ScanWithFirewalls();
   Task<absl::StatusOr<std::set<std::string>>> Find(const std::string& id);
-  Task<absl::Status> Remove(std::set<std::string> native_ids);
+  Task<absl::Status> Remove(std::string id, std::set<std::string> native_ids);
   Task<> SweepLatecomers();
 
   const Config& config_;

@@ -48,6 +48,14 @@ Task<absl::StatusOr<Page>> Provider::List(std::string /*owner*/, std::string /*c
   return Lacking<absl::StatusOr<Page>>("list sandboxes");
 }
 
+Task<absl::StatusOr<std::vector<std::string>>> Provider::ListFirewalls(std::string /*owner*/) {
+  return Lacking<absl::StatusOr<std::vector<std::string>>>("list firewalls");
+}
+
+Task<absl::Status> Provider::DeleteFirewall(std::string /*name*/) {
+  return Lacking("delete firewalls");
+}
+
 Task<TextOr> Provider::MakeVolume(std::string /*name*/) { return Lacking<TextOr>("make volumes"); }
 
 Task<absl::Status> Provider::DeleteVolume(Asset /*volume*/) { return Lacking("delete volumes"); }

@@ -60,6 +60,9 @@ struct Order {
   std::chrono::seconds lifetime{0};  // The provider is to delete it after this long.
   // Set only without Capability::kNetworkIsolation. Otherwise all egress must be blocked.
   bool open_network = false;
+  // With Traits::firewall_is_separate: its rules may name hosts, so it should get a firewall of its
+  // own, called `name`. Without one, Machine::SetFirewall refuses any host.
+  bool wants_firewall = false;
   Resources resources;  // Zero means the provider's default.
   std::string image;    // A full OCI reference. Empty with a snapshot, or for the default.
   std::optional<Asset> snapshot;
@@ -163,6 +166,11 @@ class Provider {
 
   // Removes the sandbox and all that Create made for it. A 404 may be passed on: it counts as done.
   virtual Task<absl::Status> Delete(std::string native_id) = 0;
+
+  // With Traits::firewall_is_separate. The names of at least this owner's firewalls.
+  virtual Task<absl::StatusOr<std::vector<std::string>>> ListFirewalls(std::string owner);
+  // Removes each of that name, if there is one. It is called only once the sandbox is deleted.
+  virtual Task<absl::Status> DeleteFirewall(std::string name);
 
   // With Capability::kVolumes. Returns the native id once it can be mounted.
   virtual Task<absl::StatusOr<std::string>> MakeVolume(std::string name);

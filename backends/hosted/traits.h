@@ -4,7 +4,10 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "daemon/core/sandbox_values.h"
@@ -46,8 +49,11 @@ struct Traits {
   bool bulk_transfer = false;  // It has Machine::Download.
   // Where both transfers put their parts, if they cannot reach the guest's own folder.
   std::string staging_folder;
-  // Its firewall passes only TLS on port 443, so programs that can are left to use the proxy.
-  bool firewall_is_tls_only = false;
+  // Its firewall passes only some of what it is told to, or not at once, so programs that can are
+  // left to use the proxy.
+  bool prefers_proxy = false;
+  // A sandbox's firewall is an object of the account: see Order::wants_firewall.
+  bool firewall_is_separate = false;
 
   // A pause, or a snapshot, stops the machine and keeps only its disk. That is asked for only while
   // no process runs; otherwise a pause merely holds them, and a snapshot is refused. Each needs
@@ -67,6 +73,9 @@ struct Traits {
   std::string user = "1000";  // Of commands, where Machine::Run is root. Added if it is a number.
   // Where the guest is uploaded. It is removed from there before any command runs.
   std::string upload_path = "/var/tmp/.sandboxd-upload";
+
+  // As in Sandbox::InterpreterAdapter, by language.
+  std::map<std::string, std::string_view, std::less<>> interpreter_adapters;
 };
 
 }  // namespace sandboxd::hosted

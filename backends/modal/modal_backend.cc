@@ -258,7 +258,7 @@ BackendFactory ModalBackendFactory() {
        .expiry = hosted::Expiry::kFixed,
        .has_firewall = true,
        .bulk_transfer = true,
-       .firewall_is_tls_only = true},
+       .prefers_proxy = true},
       modal::Configure);
 }
 

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -44,6 +45,10 @@ class Sandbox {
   virtual Network& network() = 0;
   // Null if the backend lacks Capability::kPorts.
   virtual Ports* ports() { return nullptr; }
+
+  // Source in `language`, such as "python", with which a code context hands its cells to an
+  // interpreter of the backend's own, if the sandbox has one. docs/code.md says what it defines.
+  virtual std::string_view InterpreterAdapter(std::string_view /*language*/) const { return {}; }
 
   virtual Task<absl::StatusOr<Usage>> MeasureUsage() = 0;
 
