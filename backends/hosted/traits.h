@@ -7,7 +7,6 @@
 #include <functional>
 #include <map>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "daemon/core/sandbox_values.h"
@@ -75,7 +74,7 @@ struct Traits {
   std::string upload_path = "/var/tmp/.sandboxd-upload";
 
   // As in Sandbox::InterpreterAdapter, by language.
-  std::map<std::string, std::string_view, std::less<>> interpreter_adapters;
+  std::map<std::string, std::string, std::less<>> interpreter_adapters;
 };
 
 }  // namespace sandboxd::hosted
