@@ -45,6 +45,7 @@ class Tenants : public TenantDirectory {
   absl::Status Configure(const std::vector<Tenant>& configured);
 
   const Tenant* Find(std::string_view name) const override;
+  bool HasSeveral() const override { return List("", 2).size() > 1; }
   // As Find, with a kTenantNotFound that says why.
   absl::StatusOr<const Tenant*> Get(std::string_view name) const;
   // Up to `count` of those whose names come after `after`, in order.

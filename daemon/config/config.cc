@@ -82,12 +82,16 @@ absl::Status ReadLeases(ConfigTable& table, LeasePolicy& leases) {
 }
 
 absl::Status ReadLimits(ConfigTable& table, Limits& limits) {
+  constexpr uint64_t kLeastUnreadBytes = uint64_t{1} << 20U;
   for (const auto& [key, limit] : {std::pair{"sandboxes", &limits.sandboxes},
                                    {"pending_creates", &limits.pending_creates},
                                    {"commands_per_sandbox", &limits.commands_per_sandbox},
                                    {"calls", &limits.calls}}) {
     ASSIGN_OR_RETURN(*limit, table.GetInteger(key, *limit, 1, kHighestLimit));
   }
+  ASSIGN_OR_RETURN(limits.unread_bytes, table.GetSize("unread", limits.unread_bytes));
+  if (limits.unread_bytes < kLeastUnreadBytes)
+    return table.Invalid("unread", "must be at least 1MiB");
   return absl::OkStatus();
 }
 

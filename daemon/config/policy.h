@@ -41,6 +41,7 @@ struct Limits {
   uint32_t pending_creates = 256;
   uint32_t commands_per_sandbox = 1024;
   uint32_t calls = 16384;
+  uint64_t unread_bytes = uint64_t{1} << 30U;
 };
 
 // What is empty or zero is left to the request.

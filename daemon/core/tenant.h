@@ -4,6 +4,7 @@
 #define DAEMON_CORE_TENANT_H_
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <set>
@@ -42,6 +43,14 @@ class TenantDirectory {
 
   // Null if there is none, or it is being deleted. Valid until the caller next waits.
   virtual const Tenant* Find(std::string_view name) const = 0;
+
+  virtual bool HasSeveral() const { return false; }
+
+  // Whether a tenant that holds `held` of something that all tenants draw on may take one of the
+  // `free` that are left. Among several, it holds at most three for each that it leaves free.
+  bool IsWithinShare(size_t held, size_t free) const {
+    return held == 0 || held < 3 * (free - 1) || !HasSeveral();
+  }
 };
 
 }  // namespace sandboxd

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -174,10 +175,16 @@ absl::Status Intake::CheckRoom(const Caller& caller, const SandboxRecord& record
                  " sandboxes (limits.sandboxes); delete some, or retry later");
   }
   // Counted for each backend, so that one that hangs holds up no other.
-  const size_t pending = supervisor_.PendingCreates(record.backend);
-  if (pending >= policy_.limits.pending_creates) {
+  const std::multiset<std::string>& pending = supervisor_.PendingCreates(record.backend);
+  if (pending.size() >= policy_.limits.pending_creates) {
     return Error(Reason::kLimitReached, "backend ", Quoted(record.backend), " is already making ",
-                 pending, " sandboxes (limits.pending_creates); retry later");
+                 pending.size(), " sandboxes (limits.pending_creates); retry later");
+  }
+  const size_t own = pending.count(record.tenant);
+  if (!guards_.tenants.IsWithinShare(own, policy_.limits.pending_creates - pending.size())) {
+    return Error(Reason::kLimitReached, "backend ", Quoted(record.backend), " is already making ",
+                 own, " sandboxes for the tenant ", Quoted(record.tenant),
+                 ", which is its share of limits.pending_creates; retry later");
   }
   return absl::OkStatus();
 }

@@ -84,7 +84,7 @@ struct SandboxEntry : std::enable_shared_from_this<SandboxEntry> {
   bool busy = false;
   absl::Status create_failure;
   absl::Status destroy_failure;  // Of the last attempt.
-  Condition changed;             // Follows `backend`, and `busy`, which each new phase sets.
+  Condition changed;             // Follows `backend`, an attach, and `busy`, which a phase sets.
 
   // While it is being made. `changed` also follows the first two.
   int waiting_creates = 0;

@@ -1,7 +1,6 @@
 #include "daemon/lifecycle/sandbox_manager.h"
 
 #include <algorithm>
-#include <span>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -20,10 +19,8 @@ namespace {
 constexpr size_t kMaxExaminedPerPage = 5'000;
 // How long Get waits for a sandbox that is ending, so that it can say that it has ended.
 constexpr std::chrono::seconds kWaitForEnd{5};
-// How long the start waits for leftovers to go. Destroying them carries on after that.
-constexpr std::chrono::seconds kWaitForCleanup{10};
-// How many sandboxes the start takes back at a time. Each may wait for a thread or a provider.
-constexpr int kResumers = 16;
+// How long the start waits for sandboxes to be attached, and for leftovers to go.
+constexpr std::chrono::seconds kWaitForRecovery{10};
 // How long a backup waits for a manifest that may be filling a volume.
 constexpr std::chrono::minutes kWaitForWriters{5};
 
@@ -38,18 +35,14 @@ Task<> AllSettled(std::vector<std::shared_ptr<SandboxEntry>> entries) {
   for (const auto& entry : entries) co_await entry->UntilSettled();
 }
 
-Task<> ResumeRest(Supervisor& supervisor, std::span<const std::shared_ptr<SandboxEntry>>& rest) {
-  while (!rest.empty()) {
-    const std::shared_ptr<SandboxEntry> entry = rest.front();
-    rest = rest.subspan(1);
-    co_await supervisor.Resume(entry);
+Task<> AllRecovered(std::vector<std::shared_ptr<SandboxEntry>> entries, TaskGroup& sweeps) {
+  for (const auto& entry : entries) {
+    while (entry->running() && entry->backend != nullptr && !entry->sandbox) {
+      co_await entry->changed.Wait();
+    }
+    co_await entry->UntilSettled();
   }
-}
-
-Task<> ResumeAll(Supervisor& supervisor, std::span<const std::shared_ptr<SandboxEntry>> entries) {
-  TaskGroup resumers;
-  for (int i = 0; i < kResumers; ++i) resumers.Spawn(ResumeRest(supervisor, entries));
-  co_await resumers.Join();
+  co_await sweeps.Join();
 }
 
 // Also brings on the next attempt, if destroying it has failed before.
@@ -117,13 +110,13 @@ Task<> SandboxManager::Recover() {
     if (entry->record.phase != Phase::kEnded) entry->uses = sources_.Relink(entry->record);
     index_.Add(entry);
   }
-  Entries orphans;
   for (const auto& [name, registered] : registry_.all()) {
-    if (registered.Availability().ok()) co_await DestroyOrphans(registered, orphans);
+    if (registered.Availability().ok()) sweeps_.Spawn(DestroyOrphans(registered));
   }
-  co_await ResumeAll(supervisor_, entries);
-  entries.insert(entries.end(), orphans.begin(), orphans.end());
-  co_await WithTimeout(kWaitForCleanup, AllSettled(std::move(entries)));
+  for (const auto& entry : entries) supervisor_.Resume(entry);
+  if (!co_await WithTimeout(kWaitForRecovery, AllRecovered(std::move(entries), sweeps_))) {
+    Log(LogLevel::kWarning, "a backend is slow, so recovery goes on while the daemon serves");
+  }
   catalog_.StartCollecting();
   pools_.Start();
 }
@@ -291,6 +284,11 @@ void SandboxManager::Reconfigure(Policy policy) {
   pools_.Start();
 }
 
+void SandboxManager::SetDraining(bool draining) {
+  intake_.SetDraining(draining);
+  pools_.SetDraining(draining);
+}
+
 Task<absl::Status> SandboxManager::WithVolumeStill(std::string volume, Task<absl::Status> work) {
   intake_.HoldVolume(volume);
   const absl::Cleanup release = [this] { intake_.HoldVolume(""); };
@@ -350,7 +348,7 @@ absl::StatusOr<SandboxEntry*> SandboxManager::FindUsable(const Caller& caller,
   if (entry->sandbox) return entry;
   if (entry->backend != nullptr) {
     return Error(Reason::kSandboxUnreachable, "the backend of sandbox ", entry->record.id,
-                 " has only just come back; try again");
+                 " has not yet given it back; try again");
   }
   return Error(Reason::kBackendUnavailable, "sandbox ", entry->record.id,
                " is kept, but is out of reach: ",
@@ -391,16 +389,20 @@ Task<absl::Status> SandboxManager::StoreRenewal(std::shared_ptr<SandboxEntry> en
   co_return absl::OkStatus();
 }
 
-Task<> SandboxManager::DestroyOrphans(const RegisteredBackend& registered, Entries& orphans) {
+Task<> SandboxManager::DestroyOrphans(const RegisteredBackend& registered) {
   const absl::StatusOr<std::vector<std::string>> ids = co_await registered.backend->List();
   if (!ids.ok()) {
     Log(LogLevel::kError, "leftover sandboxes could not be listed",
         {{"backend", registered.name}, {"error", ids.status().message()}});
     co_return;
   }
+  Entries orphans;
   for (const std::string& id : *ids) {
-    if (!index_.IsLive(id)) orphans.push_back(supervisor_.DestroyOrphan(*registered.backend, id));
+    // A list that comes late may have what this daemon has made.
+    if (index_.IsLive(id) || pools_.Holds(id)) continue;
+    orphans.push_back(supervisor_.DestroyOrphan(*registered.backend, id));
   }
+  co_await AllSettled(std::move(orphans));
 }
 
 }  // namespace sandboxd

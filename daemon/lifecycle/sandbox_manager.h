@@ -54,7 +54,8 @@ class SandboxManager {
   SandboxManager(Policy policy, const Registry& registry, Store& store, Guards guards,
                  Catalog& catalog, ImagePulls& pulls);
 
-  // Takes over from the last daemon. Call it once, after the backends are probed.
+  // Takes over from the last daemon. Call it once, after the backends are probed. It waits a
+  // bounded time for them, and what is left then goes on without it.
   Task<> Recover();
   // The same for a backend that was unavailable then. `held` is what it lists.
   void TakeBack(const RegisteredBackend& registered, const std::vector<std::string>& held);
@@ -101,9 +102,9 @@ class SandboxManager {
   // For the requests that come from now on. Of the leases, only the default and the maximum change.
   void Reconfigure(Policy policy);
 
-  // While it drains, creates fail with kDraining.
+  // While it drains, creates fail with kDraining, and the warm pools are empty.
   bool draining() const { return intake_.draining(); }
-  void SetDraining(bool draining) { intake_.SetDraining(draining); }
+  void SetDraining(bool draining);
 
   // Runs `work` while no sandbox can write to the volume with this id. One call at a time.
   Task<absl::Status> WithVolumeStill(std::string volume, Task<absl::Status> work);
@@ -129,7 +130,7 @@ class SandboxManager {
   Task<> Forget(const Entries& ended);
   Task<absl::Status> StoreRenewal(std::shared_ptr<SandboxEntry> entry, Lease lease,
                                   std::string caller);
-  Task<> DestroyOrphans(const RegisteredBackend& registered, Entries& orphans);
+  Task<> DestroyOrphans(const RegisteredBackend& registered);
 
   Policy policy_;
   const Registry& registry_;
@@ -146,6 +147,7 @@ class SandboxManager {
   Supervisor supervisor_;
   Intake intake_;
   TaskGroup renewals_;
+  TaskGroup sweeps_;
 };
 
 }  // namespace sandboxd

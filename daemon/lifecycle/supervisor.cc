@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "absl/base/no_destructor.h"
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
@@ -23,6 +24,8 @@ constexpr std::chrono::milliseconds kSlowCreate{250};
 // A death that shows this soon after attaching happened while no daemon ran.
 constexpr std::chrono::seconds kFoundDeadWithin{10};
 constexpr size_t kMaxSweeps = 1024;
+// Of one backend. Each may wait for a thread or a provider.
+constexpr int kAttachesAtOnce = 16;
 
 absl::Status WithReason(absl::Status status) {
   if (status.ok() || ReasonOf(status)) return status;
@@ -69,20 +72,20 @@ void Supervisor::Create(std::shared_ptr<SandboxEntry> entry, AuditedAction actio
   tasks_.Spawn(Live(std::move(entry), std::move(action)));
 }
 
-Task<> Supervisor::Resume(std::shared_ptr<SandboxEntry> entry) {
+void Supervisor::Resume(std::shared_ptr<SandboxEntry> entry) {
   SandboxRecord& record = entry->record;
   switch (record.phase) {
     case Phase::kCreating:
       entry->busy = true;
       tasks_.Spawn(Discard(entry, absl::AbortedError("the daemon stopped while making it")));
-      co_return;
+      return;
     case Phase::kEnding:
       entry->busy = true;
       tasks_.Spawn(End(entry));
-      co_return;
+      return;
     case Phase::kEnded:
       leases_.Retain(*entry);
-      co_return;
+      return;
     case Phase::kRunning:
       break;
   }
@@ -91,12 +94,27 @@ Task<> Supervisor::Resume(std::shared_ptr<SandboxEntry> entry) {
   if (!store_.stopped_cleanly()) leases_.Touch(*entry);
   if (record.expire_time <= Now() && !entry->pauses_at_expiry()) {
     entry->BeginEnding(LeaseEnding(record));
-  } else if (entry->backend != nullptr) {
-    co_await Attach(*entry, lapsed);
   }
-  leases_.SetBackstop(*entry);
   leases_.Track(*entry);
   tasks_.Spawn(Watch(entry, lapsed));
+}
+
+Task<> Supervisor::AttachInTurn(SandboxEntry& entry, bool lapsed) {
+  AttachQueue& queue = attaches_[entry.record.backend];
+  if (queue.under_way < kAttachesAtOnce) {
+    ++queue.under_way;
+  } else {
+    Condition turn;
+    queue.waiting.push_back(&turn);
+    co_await turn.Wait();
+  }
+  if (entry.running()) co_await Attach(entry, lapsed);
+  if (queue.waiting.empty()) {
+    --queue.under_way;
+  } else {
+    queue.waiting.front()->NotifyAll();
+    queue.waiting.pop_front();
+  }
 }
 
 Task<> Supervisor::Attach(SandboxEntry& entry, bool lapsed) {
@@ -112,6 +130,7 @@ Task<> Supervisor::Attach(SandboxEntry& entry, bool lapsed) {
     // Only now, so that no caller's pause overlaps that call.
     entry.sandbox = *std::move(attached);
     networks_.Enforce(entry);
+    entry.changed.NotifyAll();
   } else {
     const Ending lost = {.reason = EndReason::kLost,
                          .message = absl::StrCat("it was lost while the daemon was down: ",
@@ -130,18 +149,20 @@ std::shared_ptr<SandboxEntry> Supervisor::DestroyOrphan(Backend& backend, std::s
   return orphan;
 }
 
-size_t Supervisor::PendingCreates(const std::string& backend) const {
+const std::multiset<std::string>& Supervisor::PendingCreates(const std::string& backend) const {
+  static const absl::NoDestructor<std::multiset<std::string>> none;
   const auto found = pending_creates_.find(backend);
-  return found == pending_creates_.end() ? 0 : found->second;
+  return found == pending_creates_.end() ? *none : found->second;
 }
 
 Task<> Supervisor::Live(std::shared_ptr<SandboxEntry> entry, AuditedAction action) {
-  ++pending_creates_[entry->record.backend];
+  std::multiset<std::string>& pending = pending_creates_[entry->record.backend];
+  const auto own = pending.insert(entry->record.tenant);
   absl::Status status = co_await store_.Commit({.put = entry->record});
   const bool recorded = status.ok();
   if (recorded) status = co_await Place(*entry);
   // A preparation may be long, and must not keep others from being made.
-  --pending_creates_[entry->record.backend];
+  pending.erase(own);
   if (status.ok() && entry->preparation) status = co_await Prepare(*entry, leases_, store_);
   entry->preparation.reset();
   entry->warm.reset();
@@ -216,7 +237,7 @@ Task<> Supervisor::Watch(std::shared_ptr<SandboxEntry> entry, bool lapsed) {
   const Time start = Now();
   while (entry->running() && entry->backend == nullptr) co_await entry->changed.Wait();
   if (entry->running() && !entry->sandbox) {
-    co_await Attach(*entry, lapsed);
+    co_await AttachInTurn(*entry, lapsed);
     leases_.SetBackstop(*entry);
     if (entry->running()) leases_.Track(*entry);
   }

@@ -1,11 +1,14 @@
 #ifndef DAEMON_LIFECYCLE_SUPERVISOR_H_
 #define DAEMON_LIFECYCLE_SUPERVISOR_H_
 
+#include <deque>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "absl/status/status.h"
+#include "base/async/condition.h"
 #include "base/async/task.h"
 #include "base/async/task_group.h"
 #include "daemon/audit/audit_log.h"
@@ -29,16 +32,22 @@ class Supervisor {
   // Makes the sandbox of a new entry, and finishes `action`.
   void Create(std::shared_ptr<SandboxEntry> entry, AuditedAction action);
 
-  // Carries on from where the last daemon left an entry. Returns once a running one is attached.
-  Task<> Resume(std::shared_ptr<SandboxEntry> entry);
+  // Carries on from where the last daemon left an entry. A running one is attached later.
+  void Resume(std::shared_ptr<SandboxEntry> entry);
 
   // Destroys something that the store does not know. The entry that it returns is in no index.
   std::shared_ptr<SandboxEntry> DestroyOrphan(Backend& backend, std::string id);
 
-  // How many sandboxes the backend of this name is making.
-  size_t PendingCreates(const std::string& backend) const;
+  // The tenant of each sandbox that the backend of this name is making.
+  const std::multiset<std::string>& PendingCreates(const std::string& backend) const;
 
  private:
+  struct AttachQueue {
+    int under_way = 0;
+    std::deque<Condition*> waiting;
+  };
+
+  Task<> AttachInTurn(SandboxEntry& entry, bool lapsed);
   // Gives the entry its sandbox, or ends it.
   Task<> Attach(SandboxEntry& entry, bool lapsed);
   Task<> Live(std::shared_ptr<SandboxEntry> entry, AuditedAction action);
@@ -53,7 +62,8 @@ class Supervisor {
   NetworkKeeper& networks_;
   AuditLog& audit_;
   Store& store_;
-  std::map<std::string, size_t> pending_creates_;
+  std::map<std::string, std::multiset<std::string>> pending_creates_;
+  std::map<std::string, AttachQueue> attaches_;  // By backend.
   size_t sweeps_ = 0;
   TaskGroup tasks_;
 };

@@ -26,12 +26,6 @@ bool Suits(const WarmBox& box, const SandboxSpec& spec) {
          box.spec.root == spec.root && spec.mounts.empty() && spec.native.empty();
 }
 
-// A reload may have removed the template.
-uint32_t WarmCount(const Policy& policy, const std::string& name) {
-  const auto found = policy.templates.find(name);
-  return found == policy.templates.end() ? 0 : found->second.warm;
-}
-
 Task<> DestroyBox(WarmBox& box) {
   box.sandbox.reset();
   const absl::Status destroyed = co_await box.backend->Destroy(box.id);
@@ -47,6 +41,11 @@ void WarmPools::Start() {
   for (const auto& [name, given] : policy_.templates) {
     if (given.warm > 0 && !pools_.contains(name)) tasks_.Spawn(Fill(name, pools_[name]));
   }
+}
+
+void WarmPools::SetDraining(bool draining) {
+  draining_ = draining;
+  for (auto& [name, pool] : pools_) pool.changed.NotifyAll();
 }
 
 std::unique_ptr<WarmClaim> WarmPools::Claim(const std::string& template_name,
@@ -75,6 +74,12 @@ Task<> WarmPools::Stop() {
   return tasks_.Join();
 }
 
+// A reload may have removed the template.
+uint32_t WarmPools::Wanted(const std::string& name) const {
+  const auto found = policy_.templates.find(name);
+  return draining_ || found == policy_.templates.end() ? 0 : found->second.warm;
+}
+
 Task<> WarmPools::Fill(std::string name, Pool& pool) {
   std::chrono::seconds retry = kFirstPoolRetry;
   absl::Status logged;
@@ -88,7 +93,7 @@ Task<> WarmPools::Fill(std::string name, Pool& pool) {
     logged = status;
     if (status.ok()) {
       retry = kFirstPoolRetry;
-      if (pool.size() < WarmCount(policy_, name)) continue;
+      if (pool.size() < Wanted(name) || pool.boxes.size() > Wanted(name)) continue;
       co_await Until(NextNotification(stopped_),
                      WithTimeout(kPoolReview, NextNotification(pool.changed)));
     } else {
@@ -101,7 +106,7 @@ Task<> WarmPools::Fill(std::string name, Pool& pool) {
 // Drops the boxes that are out of date, and makes one if any is missing.
 Task<absl::Status> WarmPools::Restock(const std::string& name, Pool& pool) {
   const auto box = std::make_shared<WarmBox>();
-  const uint32_t wanted = WarmCount(policy_, name);
+  const uint32_t wanted = Wanted(name);
   absl::StatusOr<SandboxRecord> record = wanted > 0 ? Plan(name, box->uses) : SandboxRecord();
   uint32_t kept = 0;
   pool.boxes.remove_if([&](const std::shared_ptr<WarmBox>& old) {
@@ -119,11 +124,13 @@ Task<absl::Status> WarmPools::Restock(const std::string& name, Pool& pool) {
   box->id = RandomId(kSandboxIdPrefix);
   box->backend = registry_.all().at(record->backend).backend.get();
   box->spec = record->spec;
+  ids_.insert(box->id);
   auto made = co_await box->backend->Create(box->id, box->spec, 2 * grace_);
   if (!made.ok() || stopping_) {
     const absl::Status failure = made.status();
     made = absl::CancelledError();
     co_await DestroyBox(*box);
+    ids_.erase(box->id);
     co_return failure;
   }
   box->sandbox = *std::move(made);
@@ -159,6 +166,7 @@ Task<> WarmPools::Keep(Pool& pool, std::shared_ptr<WarmBox> box) {
   co_await Tend(*box, BoxState::kClaimed);
   if (box->state == BoxState::kUnwanted) co_await DestroyBox(*box);
   if (pool.claimed.erase(box.get()) > 0) pool.changed.NotifyAll();
+  ids_.erase(box->id);
   box->sandbox.reset();
   box->uses.clear();
 }

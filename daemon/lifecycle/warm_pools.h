@@ -32,6 +32,12 @@ class WarmPools {
   // Call it after recovery, and again whenever the policy has changed.
   void Start();
 
+  // While the daemon drains, every pool is kept empty.
+  void SetDraining(bool draining);
+
+  // Whether this is the id of a box that is being made, waits, or is being handed over.
+  bool Holds(const std::string& id) const { return ids_.contains(id); }
+
   // Null unless the template has a box that is just what `record` asks for.
   std::unique_ptr<WarmClaim> Claim(const std::string& template_name, const SandboxRecord& record);
 
@@ -54,6 +60,7 @@ class WarmPools {
     Condition changed;
   };
 
+  uint32_t Wanted(const std::string& name) const;
   Task<> Fill(std::string name, Pool& pool);
   Task<absl::Status> Restock(const std::string& name, Pool& pool);
   absl::StatusOr<SandboxRecord> Plan(const std::string& name, AssetUses& uses) const;
@@ -66,6 +73,8 @@ class WarmPools {
   const Sources& sources_;
   const std::chrono::nanoseconds grace_;
   std::map<std::string, Pool> pools_;
+  std::set<std::string> ids_;
+  bool draining_ = false;
   bool stopping_ = false;
   Condition stopped_;
   TaskGroup tasks_;

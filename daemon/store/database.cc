@@ -23,11 +23,17 @@ constexpr std::string_view kPragmas = R"sql(
   PRAGMA temp_store = MEMORY;
 )sql";
 
+constexpr uint64_t kReserveBytes = uint64_t{4} << 20U;
+
 int64_t Nanoseconds(Time time) { return std::chrono::nanoseconds(time.time_since_epoch()).count(); }
 Time TimeAt(int64_t nanoseconds) { return Time(std::chrono::nanoseconds(nanoseconds)); }
 
 std::string RowKey(std::string_view tenant, std::string_view request_id) {
   return absl::StrCat(tenant, "/", request_id);
+}
+
+bool OnlyErasesDocuments(const Change& change) {
+  return !change.erase_documents.empty() && change.put_documents.empty() && !change.put;
 }
 
 }  // namespace
@@ -44,7 +50,9 @@ absl::StatusOr<Database> Database::Open(const std::filesystem::path& file, Durab
   RETURN_IF_ERROR(sqlite.ExecuteScript(absl::StrCat(
       "PRAGMA synchronous = ", durability == Durability::kDurable ? "NORMAL;" : "OFF;", kPragmas)));
   RETURN_IF_ERROR(Migrate(sqlite, AllMigrations()));
-  return Database(std::move(sqlite));
+  return Database(std::move(sqlite),
+                  DiskReserve(file.native() + "-reserve",
+                              durability == Durability::kDurable ? kReserveBytes : 0));
 }
 
 absl::StatusOr<StoredState> Database::Load() {
@@ -84,12 +92,24 @@ absl::StatusOr<StoredState> Database::Load() {
 }
 
 absl::StatusOr<std::vector<Event>> Database::Apply(std::span<const Change> changes) {
+  absl::StatusOr<std::vector<Event>> events = ApplyAll(changes);
+  while (!events.ok() && !changes.empty() && OnlyErasesDocuments(changes.back()) &&
+         reserve_.ReleaseSome()) {
+    events = ApplyAll(changes);
+  }
+  if (events.ok()) reserve_.Replenish();
+  return events;
+}
+
+absl::StatusOr<std::vector<Event>> Database::ApplyAll(std::span<const Change> changes) {
   std::vector<Event> events;
-  RETURN_IF_ERROR(sqlite_.InTransaction([&] {
+  const absl::Status stored = sqlite_.InTransaction([&] {
     for (const Change& change : changes) RETURN_IF_ERROR(ApplyOne(change, events));
     return absl::OkStatus();
-  }));
-  return events;
+  });
+  if (stored.ok()) return events;
+  requests_.reset();
+  return stored;
 }
 
 absl::StatusOr<std::optional<RequestRecord>> Database::FindRequest(std::string_view tenant,
@@ -159,14 +179,31 @@ absl::Status Database::Put(const SandboxRecord& record) {
 }
 
 absl::Status Database::Remember(const RequestRecord& request) {
+  if (!requests_) {
+    ASSIGN_OR_RETURN(requests_, sqlite_.QueryInteger("SELECT count(*) FROM requests"));
+  }
+  int64_t count = *requests_;
+  const auto forget = [&](std::string_view sql, Sqlite::Arguments arguments) {
+    RETURN_IF_ERROR(sqlite_.Execute(sql, arguments));
+    count -= sqlite_.ChangedRows();
+    return absl::OkStatus();
+  };
+  const std::string key = RowKey(request.tenant, request.key.id);
+  RETURN_IF_ERROR(forget("DELETE FROM requests WHERE id = ?", {key}));
   // A few at a time keeps pace with the inserts, and makes no single create pay for a backlog.
-  RETURN_IF_ERROR(sqlite_.Execute(
-      "DELETE FROM requests WHERE id IN (SELECT id FROM requests WHERE time < ? LIMIT 8)",
-      {Nanoseconds(request.time - kRequestLifetime)}));
+  RETURN_IF_ERROR(
+      forget("DELETE FROM requests WHERE id IN (SELECT id FROM requests WHERE time < ? LIMIT 8)",
+             {Nanoseconds(request.time - kRequestLifetime)}));
+  if (const int64_t surplus = count - int64_t{kMaxRequests}; surplus > 0) {
+    RETURN_IF_ERROR(
+        forget("DELETE FROM requests WHERE id IN (SELECT id FROM requests ORDER BY time LIMIT ?)",
+               {surplus}));
+  }
+  requests_ = count + 1;
   return sqlite_.Execute(
-      "INSERT OR REPLACE INTO requests (id, fingerprint, sandbox_id, time) VALUES (?, ?, ?, ?)",
-      {RowKey(request.tenant, request.key.id), static_cast<int64_t>(request.key.fingerprint),
-       request.sandbox_id, Nanoseconds(request.time)});
+      "INSERT INTO requests (id, fingerprint, sandbox_id, time) VALUES (?, ?, ?, ?)",
+      {key, static_cast<int64_t>(request.key.fingerprint), request.sandbox_id,
+       Nanoseconds(request.time)});
 }
 
 absl::Status Database::Append(Event& event) {

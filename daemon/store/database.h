@@ -12,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "daemon/store/disk_reserve.h"
 #include "daemon/store/records.h"
 #include "daemon/store/sqlite.h"
 
@@ -30,7 +31,8 @@ class Database {
 
   absl::StatusOr<StoredState> Load();
 
-  // Stores all of `changes` or none, and returns their events, numbered. Does not sync.
+  // Stores all of `changes` or none, and returns their events, numbered. Does not sync. On a full
+  // disk, changes that only erase documents draw on a reserve, since they may be what makes room.
   absl::StatusOr<std::vector<Event>> Apply(std::span<const Change> changes);
 
   absl::StatusOr<std::optional<RequestRecord>> FindRequest(std::string_view tenant,
@@ -43,14 +45,18 @@ class Database {
   absl::Status Checkpoint();
 
  private:
-  explicit Database(Sqlite sqlite) : sqlite_(std::move(sqlite)) {}
+  Database(Sqlite sqlite, DiskReserve reserve)
+      : sqlite_(std::move(sqlite)), reserve_(std::move(reserve)) {}
 
+  absl::StatusOr<std::vector<Event>> ApplyAll(std::span<const Change> changes);
   absl::Status ApplyOne(const Change& change, std::vector<Event>& events);
   absl::Status Put(const SandboxRecord& record);
   absl::Status Remember(const RequestRecord& request);
   absl::Status Append(Event& event);
 
   Sqlite sqlite_;
+  DiskReserve reserve_;
+  std::optional<int64_t> requests_;  // How many are stored, if that is known.
 };
 
 }  // namespace sandboxd

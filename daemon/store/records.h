@@ -18,7 +18,9 @@
 namespace sandboxd {
 
 inline constexpr size_t kMaxEvents = 10'000;
+// A request is forgotten once it is this old, or more than this many are newer.
 inline constexpr std::chrono::hours kRequestLifetime{1};
+inline constexpr size_t kMaxRequests = 50'000;
 
 using Time = std::chrono::system_clock::time_point;
 

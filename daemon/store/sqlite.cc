@@ -95,6 +95,8 @@ absl::StatusOr<std::string> Sqlite::QueryText(std::string_view sql) {
   return value;
 }
 
+int64_t Sqlite::ChangedRows() const { return sqlite3_changes64(connection_.get()); }
+
 absl::Status Sqlite::ExecuteScript(const std::string& sql) {
   return Check(sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr));
 }

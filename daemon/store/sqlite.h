@@ -47,6 +47,9 @@ class Sqlite {
   absl::StatusOr<int64_t> QueryInteger(std::string_view sql, Arguments arguments = {});
   absl::StatusOr<std::string> QueryText(std::string_view sql);
 
+  // By the last statement.
+  int64_t ChangedRows() const;
+
   // Several statements, which are not kept prepared.
   absl::Status ExecuteScript(const std::string& sql);
 

@@ -1136,8 +1136,8 @@ func (x *Sandbox) GetMaxExpireTime() *timestamppb.Timestamp {
 type CreateSandboxRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Makes a retry safe: the same request with the same id returns the same sandbox, for as long as
-	// it is listed, and for at least an hour never makes a second one. Up to 64 letters, digits, `.`,
-	// `_` or `-`; a UUID is best.
+	// it is listed, and makes no second one within an hour, or within the daemon's next 50,000 creates
+	// if those come sooner. Up to 64 letters, digits, `.`, `_` or `-`; a UUID is best.
 	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Unique among the tenant's sandboxes that have not ended. Up to 63 letters, digits, `.`, `_` or
 	// `-`; starts with a letter or digit, but not with `sb-`.

@@ -15,9 +15,6 @@
 namespace sandboxd {
 namespace {
 
-// A tenant holds at most this many calls for each that it leaves free.
-constexpr size_t kHeldPerFreeCall = 3;
-
 absl::Status ShuttingDown() {
   return Error(Reason::kShuttingDown, "the daemon is stopping; retry once it is back");
 }
@@ -90,9 +87,8 @@ absl::Status OpenCalls::Add(Call& call) {
 
 absl::Status OpenCalls::CheckShare(const std::string& tenant) const {
   const auto held = by_tenant_.find(tenant);
-  const size_t left_free = limit_ - calls_.size() - 1;
-  if (held == by_tenant_.end() || held->second < kHeldPerFreeCall * left_free ||
-      callers_.tenants().List("", 2).size() == 1) {
+  if (held == by_tenant_.end() ||
+      callers_.tenants().IsWithinShare(held->second, limit_ - calls_.size())) {
     return absl::OkStatus();
   }
   return Error(Reason::kLimitReached, "the tenant ", Quoted(tenant), " already has ", held->second,

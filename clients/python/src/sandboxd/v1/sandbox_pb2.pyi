@@ -692,8 +692,8 @@ class CreateSandboxRequest(google.protobuf.message.Message):
     TEMPLATE_NAME_FIELD_NUMBER: builtins.int
     request_id: builtins.str
     """Makes a retry safe: the same request with the same id returns the same sandbox, for as long as
-    it is listed, and for at least an hour never makes a second one. Up to 64 letters, digits, `.`,
-    `_` or `-`; a UUID is best.
+    it is listed, and makes no second one within an hour, or within the daemon's next 50,000 creates
+    if those come sooner. Up to 64 letters, digits, `.`, `_` or `-`; a UUID is best.
     """
     name: builtins.str
     """Unique among the tenant's sandboxes that have not ended. Up to 63 letters, digits, `.`, `_` or

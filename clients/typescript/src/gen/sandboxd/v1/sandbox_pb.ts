@@ -392,8 +392,8 @@ export const SandboxSchema: GenMessage<Sandbox> = /*@__PURE__*/
 export type CreateSandboxRequest = Message<"sandboxd.v1.CreateSandboxRequest"> & {
   /**
    * Makes a retry safe: the same request with the same id returns the same sandbox, for as long as
-   * it is listed, and for at least an hour never makes a second one. Up to 64 letters, digits, `.`,
-   * `_` or `-`; a UUID is best.
+   * it is listed, and makes no second one within an hour, or within the daemon's next 50,000 creates
+   * if those come sooner. Up to 64 letters, digits, `.`, `_` or `-`; a UUID is best.
    *
    * @generated from field: string request_id = 1;
    */
