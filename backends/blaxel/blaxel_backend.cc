@@ -168,12 +168,12 @@ BackendFactory BlaxelBackendFactory() {
        .domains = {"blaxel.ai", "bl.run"},
        .tier = IsolationTier::kMicroVm,
        .capabilities = {Capability::kMultipleUsers, Capability::kMemoryLimit, Capability::kPause,
-                        Capability::kVolumes},
+                        Capability::kVolumes, Capability::kReadOnlyVolumes,
+                        Capability::kVolumesAtAnyPath, Capability::kPauseWithVolumes},
        .native_options = {"image", "region", "volumes"},
        .max_lifetime = std::chrono::hours(24),
        .bulk_transfer = true,
-       .expires_while_paused = true,
-       .volume_sharing = hosted::Sharing::kNone},
+       .expires_while_paused = true},
       blaxel::Configure);
 }
 

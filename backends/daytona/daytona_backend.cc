@@ -236,7 +236,12 @@ BackendFactory DaytonaBackendFactory() {
                          Capability::kImages,
                          Capability::kSnapshots,
                          Capability::kPause,
-                         Capability::kVolumes};
+                         Capability::kVolumes,
+                         Capability::kFullSnapshots,
+                         Capability::kReadOnlyVolumes,
+                         Capability::kSharedVolumes,
+                         Capability::kSharedReadOnlyVolumes,
+                         Capability::kVolumesAtAnyPath};
   traits.native_options = {"cores_max", "cpu",   "cpu_type",  "disk_max_mib", "disk_mib",
                            "gpu_type",  "image", "region_id", "spot"};
   traits.has_firewall = true;

@@ -112,10 +112,20 @@ Survey Survey::Of(const Json& version, const Json& info, const Options& options)
   BackendOffer& offer = survey.offer;
   offer.tier = TierOf(info, survey.runtime);
   offer.checks = {CheckEngine(version, info, survey.is_podman), CheckRuntime(info, survey)};
-  offer.capabilities = {Capability::kRealProcesses, Capability::kSurvivesRestart,
-                        Capability::kMultipleUsers, Capability::kNetworkIsolation,
-                        Capability::kEgress,        Capability::kPorts,
-                        Capability::kImages,        Capability::kVolumes};
+  offer.capabilities = {Capability::kRealProcesses,
+                        Capability::kSurvivesRestart,
+                        Capability::kMultipleUsers,
+                        Capability::kNetworkIsolation,
+                        Capability::kEgress,
+                        Capability::kPorts,
+                        Capability::kImages,
+                        Capability::kImageImport,
+                        Capability::kDiskUsage,
+                        Capability::kVolumes,
+                        Capability::kReadOnlyVolumes,
+                        Capability::kSharedVolumes,
+                        Capability::kSharedReadOnlyVolumes,
+                        Capability::kVolumesAtAnyPath};
   // Old releases of gVisor lack it, and which one runs is unknown.
   if (offer.tier != IsolationTier::kGvisor) offer.capabilities.insert(Capability::kTerminalControl);
   // Podman names no DNS server for a container without a network.
@@ -130,10 +140,17 @@ Survey Survey::Of(const Json& version, const Json& info, const Options& options)
 
   const auto security = At<std::vector<std::string>>(info, "/SecurityOptions");
   OfferLimits(info, std::ranges::count(security, "name=rootless") > 0, survey);
+  if (offer.capabilities.contains(Capability::kPause)) {
+    offer.capabilities.insert(Capability::kPauseWithVolumes);
+    if (offer.capabilities.contains(Capability::kGpus)) {
+      offer.capabilities.insert(Capability::kPauseWithGpus);
+    }
+  }
   if (offer.tier != IsolationTier::kContainer) return survey;
   // Other runtimes may keep a container's changes where the engine does not see them.
   if (offer.capabilities.contains(Capability::kPause)) {
-    offer.capabilities.insert(Capability::kSnapshots);
+    offer.capabilities.insert(
+        {Capability::kSnapshots, Capability::kLiveSnapshots, Capability::kFullSnapshots});
   }
   const bool is_filtered = std::ranges::any_of(security, [](std::string_view option) {
     return option.starts_with("name=seccomp") && !option.ends_with("unconfined");

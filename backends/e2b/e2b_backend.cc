@@ -254,9 +254,6 @@ class E2bProvider : public hosted::Provider {
       plan[field] = count;
     }
     for (const hosted::VolumeMount& mount : order.mounts) {
-      if (mount.read_only) {
-        return Error(Reason::kCapabilityMissing, "E2B cannot mount a volume read-only");
-      }
       plan["volumeMounts"].push_back({{"name", mount.volume.name}, {"path", mount.path}});
     }
     metadata[kOwnerKey] = order.owner;
@@ -313,7 +310,9 @@ BackendFactory E2bBackendFactory() {
        .domains = {domain},
        .tier = IsolationTier::kMicroVm,
        .capabilities = {Capability::kNetworkIsolation, Capability::kMultipleUsers,
-                        Capability::kPause, Capability::kSnapshots, Capability::kVolumes},
+                        Capability::kPause, Capability::kSnapshots, Capability::kVolumes,
+                        Capability::kFullSnapshots, Capability::kSharedVolumes,
+                        Capability::kVolumesAtAnyPath, Capability::kPauseWithVolumes},
        .native_options = {"cpu_count", "memory_mb", "metadata", "template"},
        .has_firewall = true,
        .bulk_transfer = true,

@@ -22,7 +22,8 @@ class FakeBackend final : public Backend {
   Task<BackendOffer> Probe() override {
     BackendOffer offer;
     offer.tier = IsolationTier::kNone;
-    offer.capabilities = {Capability::kDiskLimit, Capability::kNetworkIsolation};
+    offer.capabilities = {Capability::kDiskLimit, Capability::kDiskUsage,
+                          Capability::kNetworkIsolation};
     offer.checks.push_back(
         {.name = "mode", .detail = "runs nothing: files are in memory, and commands are scripted"});
     co_return offer;

@@ -84,7 +84,10 @@ class Runsc : public InnerKernel {
 
   void Amend(BackendOffer& offer) const override {
     // gVisor keeps FIFOs to itself, so the host cannot copy them.
-    offer.capabilities.erase(Capability::kSnapshots);
+    for (const Capability each :
+         {Capability::kSnapshots, Capability::kLiveSnapshots, Capability::kFullSnapshots}) {
+      offer.capabilities.erase(each);
+    }
     // It lets the sandbox's root kill PID 1.
     offer.capabilities.erase(Capability::kProtectedGuest);
     const auto add_gap = [&](std::string name, std::string detail) {

@@ -86,7 +86,8 @@ class HostBackend : public Backend {
     }
     co_return BackendOffer{
         IsolationTier::kNone,
-        {Capability::kRealProcesses, Capability::kSurvivesRestart, Capability::kTerminalControl},
+        {Capability::kRealProcesses, Capability::kSurvivesRestart, Capability::kTerminalControl,
+         Capability::kDiskUsage, Capability::kCleanEnvironment},
         {std::move(check)}};
   }
 

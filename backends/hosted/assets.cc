@@ -1,6 +1,6 @@
 #include "backends/hosted/assets.h"
 
-#include <algorithm>
+#include <filesystem>
 #include <utility>
 #include <vector>
 
@@ -26,15 +26,25 @@ struct KeptAsset : Contents {
   std::string Handle() const override {
     return absl::StrCat(kAssetHandleVersion, " ", asset.name, " ", asset.native_id);
   }
-  uint64_t size_bytes() const override { return 0; }
+  uint64_t size_bytes() const override { return size; }
 
   Asset asset;
+  uint64_t size = 0;
 };
 
 absl::StatusOr<Asset> AssetOf(std::string_view handle) {
   const std::vector<std::string> parts = absl::StrSplit(handle, absl::MaxSplits(' ', 2));
   if (parts.size() == 3 && parts[0] == kAssetHandleVersion) return Asset{parts[1], parts[2]};
   return Error(Reason::kBackendFailed, "the record of an image, snapshot or volume is damaged");
+}
+
+// A relative path starts there.
+bool IsInWorkspace(const std::string& path, const Traits& traits) {
+  const std::filesystem::path workspace = traits.workspace;
+  return (workspace / path / "")
+      .lexically_normal()
+      .native()
+      .starts_with((workspace / "").lexically_normal().native());
 }
 
 }  // namespace
@@ -63,20 +73,26 @@ absl::Status Assets::AddSources(const SandboxSpec& spec, Order& order) {
   return absl::OkStatus();
 }
 
-absl::Status Assets::CheckSharing(const SandboxSpec& spec) const {
-  const Sharing sharing = config_.traits.volume_sharing;
-  if (sharing == Sharing::kAll) return absl::OkStatus();
-  const bool readers_share = sharing == Sharing::kReaders;
+absl::Status Assets::CheckMounts(const SandboxSpec& spec) const {
+  const Traits& traits = config_.traits;
   for (const Mount& wanted : spec.mounts) {
-    const auto clashes = [&](const Mount& had) {
-      return had.contents.handle == wanted.contents.handle &&
-             !(readers_share && had.read_only && wanted.read_only);
-    };
+    if (!traits.capabilities.contains(Capability::kVolumesAtAnyPath) &&
+        (!IsInWorkspace(wanted.path, traits) || wanted.path == traits.workspace)) {
+      return Error(Reason::kCapabilityMissing, traits.title, " lacks VOLUMES_AT_ANY_PATH, so ",
+                   Quoted(wanted.path), " must lie beneath ", Quoted(traits.workspace));
+    }
     for (const auto& [id, mounts] : mounts_) {
-      if (std::ranges::none_of(mounts, clashes)) continue;
-      return Error(Reason::kVolumeInUse, "the sandbox ", id, " has the volume for ",
-                   Quoted(wanted.path), ", and ", config_.traits.title,
-                   readers_share ? " shares one only among readers" : " cannot share one");
+      for (const Mount& had : mounts) {
+        const bool only_read = had.read_only && wanted.read_only;
+        if (had.contents.handle != wanted.contents.handle ||
+            traits.capabilities.contains(only_read ? Capability::kSharedReadOnlyVolumes
+                                                   : Capability::kSharedVolumes)) {
+          continue;
+        }
+        return Error(Reason::kVolumeInUse, "the sandbox ", id, " has the volume for ",
+                     Quoted(wanted.path), ", and ", traits.title, " lacks ",
+                     only_read ? "SHARED_READ_ONLY_VOLUMES" : "SHARED_VOLUMES");
+      }
     }
   }
   return absl::OkStatus();
@@ -90,6 +106,7 @@ absl::StatusOr<HeldContents> Assets::Open(std::string_view handle) {
   auto kept = std::make_shared<KeptAsset>();
   ASSIGN_OR_RETURN(kept->asset, AssetOf(handle));
   if (kept->asset.name.empty()) return kept;
+  kept->size = provider_.SizeOf(kept->asset);
   std::weak_ptr<const Contents>& held = held_[kept->asset.name];
   if (held.expired()) held = kept;
   return held.lock();
@@ -112,7 +129,14 @@ Task<absl::StatusOr<NewImage>> Assets::ImportImage(ImageOrder /*order*/,
                   " takes images only from registries; push it to one");
 }
 
-Task<absl::StatusOr<NewSnapshot>> Assets::Snapshot(std::string id, SandboxSpec /*spec*/) {
+Task<absl::StatusOr<NewSnapshot>> Assets::Snapshot(std::string id, SandboxSpec spec) {
+  const Traits& traits = config_.traits;
+  if (!traits.capabilities.contains(Capability::kFullSnapshots) &&
+      !IsInWorkspace(spec.working_directory, traits)) {
+    co_return Error(Reason::kCapabilityMissing, traits.title,
+                    " lacks FULL_SNAPSHOTS, so a snapshot would hold only ",
+                    Quoted(traits.workspace), ", and not the working directory");
+  }
   CO_ASSIGN_OR_RETURN(HeldContents contents, co_await Make(/*is_volume=*/false, std::move(id)));
   co_return NewSnapshot{std::move(contents)};
 }
@@ -130,6 +154,7 @@ Task<absl::StatusOr<HeldContents>> Assets::Make(bool is_volume, std::string id) 
   CO_ASSIGN_OR_RETURN(asset.native_id, co_await making);
   if (asset.native_id.empty()) co_return BadReply(config_, "it has no id for what was made");
   CO_RETURN_IF_ERROR(co_await ledger_.Put(asset.name, asset.native_id));
+  kept->size = provider_.SizeOf(asset);
   co_return kept;
 }
 

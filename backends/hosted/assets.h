@@ -29,8 +29,9 @@ class Assets : public Storage {
   // Puts the sandbox's image or snapshot, and its volumes, in `order`.
   static absl::Status AddSources(const SandboxSpec& spec, Order& order);
 
-  // Refuses a volume that the provider cannot share with the sandboxes that were noted.
-  absl::Status CheckSharing(const SandboxSpec& spec) const;
+  // Refuses a volume that the provider cannot put where it is wanted, or cannot share with the
+  // sandboxes that were noted.
+  absl::Status CheckMounts(const SandboxSpec& spec) const;
   void Note(const std::string& id, const SandboxSpec& spec);
   void Forget(const std::string& id) { mounts_.erase(id); }
 

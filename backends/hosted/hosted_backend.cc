@@ -51,7 +51,9 @@ class HostedBackend : public Backend {
         assets_(context, config_, *provider_, inventory_.owner(), worker_,
                 [this](std::string id, std::string name) {
                   return Snapshot(std::move(id), std::move(name));
-                }) {}
+                }) {
+    provider_->UseFolder(context.state_directory / "kept");
+  }
 
   Task<BackendOffer> Probe() override {
     if (!config_.missing.empty()) co_return OfferOf(config_, absl::OkStatus());
@@ -141,7 +143,7 @@ class HostedBackend : public Backend {
     order.resources = spec.resources;
     CO_ASSIGN_OR_RETURN(order.native, NativeOptionsOf(spec, traits));
     CO_RETURN_IF_ERROR(Assets::AddSources(spec, order));
-    CO_RETURN_IF_ERROR(assets_.CheckSharing(spec));
+    CO_RETURN_IF_ERROR(assets_.CheckMounts(spec));
     assets_.Note(id, spec);
     HostedGuest::Told told;
     told.expiry = HostedGuest::Clock::now() + order.lifetime;

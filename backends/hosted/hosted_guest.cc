@@ -134,9 +134,10 @@ Task<absl::Status> HostedGuest::ReadyForSnapshot() {
   if (!config.traits.snapshot_stops) co_return absl::OkStatus();
   CO_ASSIGN_OR_RETURN(const bool may_stop, co_await succession_.Prepare(link_));
   if (!may_stop) {
-    co_return Error(Reason::kCapabilityMissing, config.traits.title,
-                    " stops a sandbox to take a snapshot, which would end the processes that run "
-                    "in it; end its commands, background jobs and code contexts first");
+    co_return Error(
+        Reason::kCapabilityMissing, config.traits.title,
+        " lacks LIVE_SNAPSHOTS: it stops a sandbox to take one, which would end the processes that "
+        "run in it; end its commands, background jobs and code contexts first");
   }
   SetFrozen(true);
   co_return absl::OkStatus();

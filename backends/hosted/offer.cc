@@ -62,6 +62,9 @@ BackendOffer OfferOf(const Config& config, const absl::Status& access) {
   if (traits.capabilities.contains(Capability::kNetworkIsolation)) {
     offer.capabilities.insert(Capability::kEgress);
   }
+  if (traits.capabilities.contains(Capability::kSnapshots) && !traits.snapshot_stops) {
+    offer.capabilities.insert(Capability::kLiveSnapshots);
+  }
   if (!traits.native_options.empty()) offer.capabilities.insert(Capability::kNativeOptions);
   if (!config.missing.empty()) return offer;
   offer.checks = {CheckOfAccess(config, access), CheckOfEgress(config), CheckOfExpiry(traits)};

@@ -9,6 +9,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -146,6 +147,12 @@ struct Page {
 class Provider {
  public:
   virtual ~Provider() = default;
+
+  // Called first. Names a folder, which may not exist yet, for what the provider does not keep.
+  virtual void UseFolder(const std::filesystem::path& /*folder*/) {}
+
+  // The space that an asset takes in that folder.
+  virtual uint64_t SizeOf(const Asset& /*asset*/) const { return 0; }
 
   // For `doctor`: a call that costs nothing and fails for a bad key. By default, one page of List.
   virtual Task<absl::Status> CheckAccess(std::string owner);

@@ -19,9 +19,6 @@ enum class Expiry : uint8_t {
   kNone,     // The provider has none.
 };
 
-// Which sandboxes can have one volume at the same time.
-enum class Sharing : uint8_t { kAll, kReaders, kNone };
-
 // What a provider is like. The config's keys `url`, `domains`, `max_lifetime`, `workspace` and
 // `user` replace the like-named defaults.
 struct Traits {
@@ -35,8 +32,9 @@ struct Traits {
 
   IsolationTier tier = IsolationTier::kUnknown;
   // Only those that depend on the provider: kNetworkIsolation, kMultipleUsers (Machine::Run is
-  // root), kCpuLimit, kMemoryLimit, kDiskLimit, kGpus, kImages, kSnapshots, kPause and kVolumes.
-  // Those that the guest gives are added, and kEgress comes with kNetworkIsolation.
+  // root), kCpuLimit, kMemoryLimit, kDiskLimit, kGpus, kImages, kSnapshots, kPause and kVolumes,
+  // and those that widen the last three. Those that the guest gives are added, kEgress comes with
+  // kNetworkIsolation, and kLiveSnapshots with kSnapshots unless `snapshot_stops`.
   Capabilities capabilities;
   std::vector<std::string> native_options;  // The keys that `native` may have.
 
@@ -60,7 +58,6 @@ struct Traits {
   bool pause_stops = false;
   bool snapshot_stops = false;
   bool expires_while_paused = false;  // Machine::SetExpiry is then called during a pause too.
-  Sharing volume_sharing = Sharing::kAll;
 
   // Pipes carry only lines of printable ASCII, both ways. Line ends may be added, dropped or
   // changed, and a loss or a repeat is noticed. Otherwise they are exact, or a terminal that

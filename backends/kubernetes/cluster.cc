@@ -58,7 +58,7 @@ Task<BackendOffer> Cluster::Probe() {
       .tier = settings_.tier,
       .capabilities = {Capability::kRealProcesses, Capability::kSurvivesRestart,
                        Capability::kCpuLimit, Capability::kMemoryLimit, Capability::kDiskLimit,
-                       Capability::kPorts, Capability::kImages},
+                       Capability::kPorts, Capability::kImages, Capability::kDiskUsage},
       .checks = {{"cluster", CheckStatus::kOk,
                   absl::StrCat("namespace ", Quoted(name_space_), " of ", Printable(api_.url()))}},
   };

@@ -90,7 +90,8 @@ Capabilities CapabilitiesOf(SandboxMaker& maker) {
                                Capability::kDiskLimit,         Capability::kProtectedGuest,
                                Capability::kNetworkIsolation,  Capability::kEgress,
                                Capability::kTransparentEgress, Capability::kPorts,
-                               Capability::kTerminalControl};
+                               Capability::kTerminalControl,   Capability::kDiskUsage,
+                               Capability::kCleanEnvironment};
   if (maker.launcher().mode() != IdMode::kSingle) capabilities.insert(Capability::kMultipleUsers);
   if (const Cgroups* cgroups = maker.cgroups()) {
     capabilities.insert(
@@ -115,12 +116,16 @@ BackendCheck SettleLayers(const BackendContext& context, ProbedHost& host) {
   }
   host.store = std::move(store);
   Capabilities& capabilities = host.offer.capabilities;
-  capabilities.insert({Capability::kImages, Capability::kVolumes, Capability::kHostMounts});
+  capabilities.insert({Capability::kImages, Capability::kImageImport, Capability::kHostMounts,
+                       Capability::kVolumes, Capability::kReadOnlyVolumes,
+                       Capability::kSharedVolumes, Capability::kSharedReadOnlyVolumes,
+                       Capability::kVolumesAtAnyPath});
   if (!capabilities.contains(Capability::kPause)) {
     return {"layers", CheckStatus::kDegraded, "no snapshots, and no pause: nothing can be frozen",
             "give the daemon a cgroup, on v1 in the freezer hierarchy too"};
   }
-  capabilities.insert(Capability::kSnapshots);
+  capabilities.insert({Capability::kSnapshots, Capability::kLiveSnapshots,
+                       Capability::kFullSnapshots, Capability::kPauseWithVolumes});
   return {"layers", CheckStatus::kOk, "overlayfs"};
 }
 

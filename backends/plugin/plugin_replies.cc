@@ -29,6 +29,7 @@ constexpr auto kClaimable = std::to_array<std::pair<plugin::v1::Capability, Capa
     {plugin::v1::CAPABILITY_TRANSPARENT_EGRESS, Capability::kTransparentEgress},
     {plugin::v1::CAPABILITY_NATIVE_OPTIONS, Capability::kNativeOptions},
     {plugin::v1::CAPABILITY_GPUS, Capability::kGpus},
+    {plugin::v1::CAPABILITY_DISK_USAGE, Capability::kDiskUsage},
 });
 
 absl::Status BadReply(std::string_view method, const auto&... why) {
@@ -86,7 +87,7 @@ absl::StatusOr<BackendOffer> ReadDescribeReply(const plugin::v1::DescribeRespons
   }
   const IsolationTier claimed = ClaimedTier(reply.tier());
   BackendOffer offer = {.tier = std::min(claimed, max_tier),
-                        .capabilities = {Capability::kRealProcesses},
+                        .capabilities = {Capability::kRealProcesses, Capability::kCleanEnvironment},
                         .checks = {CheckOfTier(claimed, max_tier)}};
   // Old releases of gVisor lack it, and which one runs is unknown.
   if (claimed != IsolationTier::kGvisor) offer.capabilities.insert(Capability::kTerminalControl);

@@ -329,7 +329,7 @@ BackendFactory RunloopBackendFactory() {
   traits.url_variables = {"RUNLOOP_BASE_URL"};
   traits.tier = IsolationTier::kMicroVm;
   traits.capabilities = {Capability::kNetworkIsolation, Capability::kMultipleUsers,
-                         Capability::kSnapshots, Capability::kPause};
+                         Capability::kSnapshots, Capability::kPause, Capability::kFullSnapshots};
   traits.native_options = {"blueprint_id",     "blueprint_name",   "custom_cpu_cores",
                            "custom_disk_size", "custom_gb_memory", "resource_size_request"};
   traits.expiry = hosted::Expiry::kFixed;

@@ -178,15 +178,17 @@ BackendFactory VercelBackendFactory() {
   traits.url = "https://vercel.com/api";
   traits.domains = {"vercel.run"};
   traits.tier = IsolationTier::kMicroVm;
-  traits.capabilities = {Capability::kNetworkIsolation, Capability::kImages, Capability::kSnapshots,
-                         Capability::kPause, Capability::kVolumes};
+  traits.capabilities = {Capability::kNetworkIsolation, Capability::kImages,
+                         Capability::kSnapshots,        Capability::kPause,
+                         Capability::kVolumes,          Capability::kFullSnapshots,
+                         Capability::kReadOnlyVolumes,  Capability::kSharedReadOnlyVolumes,
+                         Capability::kVolumesAtAnyPath, Capability::kPauseWithVolumes};
   traits.native_options = {"mounts", "region", "resources", "source"};
   traits.max_lifetime = std::chrono::minutes(45);
   traits.has_firewall = true;
   traits.bulk_transfer = true;
   traits.pause_stops = true;
   traits.snapshot_stops = true;
-  traits.volume_sharing = hosted::Sharing::kReaders;
   traits.workspace = "/vercel/sandbox";
   return hosted::HostedBackendFactory(std::move(traits), vercel::Configure);
 }

@@ -58,6 +58,17 @@ enum class Capability : uint8_t {
   kHostMounts = 19,
   kGpus = 20,
   kTerminalControl = 21,
+  kLiveSnapshots = 22,
+  kFullSnapshots = 23,
+  kReadOnlyVolumes = 24,
+  kSharedVolumes = 25,
+  kSharedReadOnlyVolumes = 26,
+  kVolumesAtAnyPath = 27,
+  kPauseWithVolumes = 28,
+  kPauseWithGpus = 29,
+  kImageImport = 30,
+  kDiskUsage = 31,
+  kCleanEnvironment = 32,
 };
 
 using Capabilities = std::set<Capability>;

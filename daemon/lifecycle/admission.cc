@@ -1,5 +1,6 @@
 #include "daemon/lifecycle/admission.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -56,6 +57,28 @@ std::string_view NameOf(Capability capability) {
       return "GPUS";
     case Capability::kTerminalControl:
       return "TERMINAL_CONTROL";
+    case Capability::kLiveSnapshots:
+      return "LIVE_SNAPSHOTS";
+    case Capability::kFullSnapshots:
+      return "FULL_SNAPSHOTS";
+    case Capability::kReadOnlyVolumes:
+      return "READ_ONLY_VOLUMES";
+    case Capability::kSharedVolumes:
+      return "SHARED_VOLUMES";
+    case Capability::kSharedReadOnlyVolumes:
+      return "SHARED_READ_ONLY_VOLUMES";
+    case Capability::kVolumesAtAnyPath:
+      return "VOLUMES_AT_ANY_PATH";
+    case Capability::kPauseWithVolumes:
+      return "PAUSE_WITH_VOLUMES";
+    case Capability::kPauseWithGpus:
+      return "PAUSE_WITH_GPUS";
+    case Capability::kImageImport:
+      return "IMAGE_IMPORT";
+    case Capability::kDiskUsage:
+      return "DISK_USAGE";
+    case Capability::kCleanEnvironment:
+      return "CLEAN_ENVIRONMENT";
   }
   return "UNKNOWN";
 }
@@ -133,6 +156,9 @@ absl::Status NeedForFiles(const SandboxSpec& spec, std::string_view backend,
   for (const Mount& mount : spec.mounts) {
     RETURN_IF_ERROR(Need(mount.volume.empty() ? Capability::kHostMounts : Capability::kVolumes,
                          "mounts", backend, offer));
+    if (!mount.volume.empty() && mount.read_only) {
+      RETURN_IF_ERROR(Need(Capability::kReadOnlyVolumes, "a read-only volume", backend, offer));
+    }
   }
   return absl::OkStatus();
 }
@@ -143,6 +169,16 @@ absl::Status Need(Capability capability, std::string_view needed_by, std::string
                   const BackendOffer& offer) {
   if (offer.capabilities.contains(capability)) return absl::OkStatus();
   return Missing(backend, capability, needed_by);
+}
+
+absl::Status NeedForPause(const SandboxSpec& spec, std::string_view needed_by,
+                          std::string_view backend, const BackendOffer& offer) {
+  RETURN_IF_ERROR(Need(Capability::kPause, needed_by, backend, offer));
+  if (std::ranges::any_of(spec.mounts, [](const Mount& each) { return !each.volume.empty(); })) {
+    RETURN_IF_ERROR(Need(Capability::kPauseWithVolumes, needed_by, backend, offer));
+  }
+  if (spec.resources.gpus == 0) return absl::OkStatus();
+  return Need(Capability::kPauseWithGpus, needed_by, backend, offer);
 }
 
 absl::StatusOr<SandboxRecord> Admit(SandboxRequest request, const Policy& policy,
@@ -177,11 +213,11 @@ absl::StatusOr<SandboxRecord> Admit(SandboxRequest request, const Policy& policy
   if (!record.spec.native.empty()) {
     RETURN_IF_ERROR(Need(Capability::kNativeOptions, "native", backend, offer));
   }
-  if (record.lease.kind == LeaseKind::kPauseWhenIdle) {
-    RETURN_IF_ERROR(Need(Capability::kPause, "lease.pause_when_idle", backend, offer));
-  }
   RETURN_IF_ERROR(NeedForFiles(record.spec, backend, offer));
   RETURN_IF_ERROR(GrantLimits(request.resources, policy.defaults, offer, record));
+  if (record.lease.kind == LeaseKind::kPauseWhenIdle) {
+    RETURN_IF_ERROR(NeedForPause(record.spec, "lease.pause_when_idle", backend, offer));
+  }
   ASSIGN_OR_RETURN(record.spec.network, GrantNetwork(std::move(request.network), backend, offer));
   return record;
 }

@@ -61,6 +61,10 @@ absl::StatusOr<NetworkPolicy> GrantNetwork(NetworkRequest asked, std::string_vie
 absl::Status Need(Capability capability, std::string_view needed_by, std::string_view backend,
                   const BackendOffer& offer);
 
+// The same for all that a pause of this sandbox needs.
+absl::Status NeedForPause(const SandboxSpec& spec, std::string_view needed_by,
+                          std::string_view backend, const BackendOffer& offer);
+
 // `whose` is such as "the request's".
 absl::Status CheckTier(std::optional<IsolationTier> minimum, std::string_view whose,
                        std::string_view backend, IsolationTier tier);

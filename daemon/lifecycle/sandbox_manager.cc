@@ -167,7 +167,7 @@ Task<absl::StatusOr<SandboxView>> SandboxManager::Renew(const Caller& caller, st
   CO_ASSIGN_OR_RETURN(SandboxEntry* const found, FindUsable(caller, which));
   const std::shared_ptr<SandboxEntry> entry = found->shared_from_this();
   if (lease && lease->kind == LeaseKind::kPauseWhenIdle) {
-    CO_RETURN_IF_ERROR(Require(Capability::kPause, "lease.pause_when_idle", *entry));
+    CO_RETURN_IF_ERROR(RequirePause("lease.pause_when_idle", *entry));
   }
   while (entry->updating) co_await entry->updated.Wait();
   if (!entry->running()) co_return entry->EndedError();
@@ -196,7 +196,7 @@ Task<absl::StatusOr<SandboxView>> SandboxManager::SetPaused(const Caller& caller
                                                             bool paused) {
   CO_ASSIGN_OR_RETURN(SandboxEntry* const found, FindUsable(caller, which));
   const std::shared_ptr<SandboxEntry> entry = found->shared_from_this();
-  if (paused) CO_RETURN_IF_ERROR(Require(Capability::kPause, "a pause", *entry));
+  if (paused) CO_RETURN_IF_ERROR(RequirePause("a pause", *entry));
   CO_RETURN_IF_ERROR(
       co_await pauses_.Set(entry, paused ? Pause::kAsked : Pause::kNone, caller.name));
   co_return entry;
@@ -205,7 +205,9 @@ Task<absl::StatusOr<SandboxView>> SandboxManager::SetPaused(const Caller& caller
 Task<absl::StatusOr<AssetView>> SandboxManager::Snapshot(const Caller& caller, std::string which,
                                                          Asset snapshot) {
   CO_ASSIGN_OR_RETURN(SandboxEntry* const entry, FindUsable(caller, which));
-  CO_RETURN_IF_ERROR(Require(Capability::kSnapshots, "a snapshot", *entry));
+  const std::string& backend = entry->record.backend;
+  CO_RETURN_IF_ERROR(
+      Need(Capability::kSnapshots, "a snapshot", backend, registry_.all().at(backend).offer));
   co_return co_await pauses_.Snapshot(entry->shared_from_this(), std::move(snapshot), caller.name);
 }
 
@@ -299,7 +301,7 @@ Task<absl::Status> SandboxManager::WithVolumeStill(std::string volume, Task<absl
     });
   });
   for (const auto& entry : writers)
-    CO_RETURN_IF_ERROR(Require(Capability::kPause, "a backup of a volume in use", *entry));
+    CO_RETURN_IF_ERROR(RequirePause("a backup of a volume in use", *entry));
   if (!co_await WithTimeout(kWaitForWriters, AllSettled(writers))) {
     co_return Error(Reason::kLimitReached,
                     "a sandbox with the volume is still being made or deleted; retry later");
@@ -355,10 +357,10 @@ absl::StatusOr<SandboxEntry*> SandboxManager::FindUsable(const Caller& caller,
                registry_.FindAvailable(entry->record.backend).status().message());
 }
 
-absl::Status SandboxManager::Require(Capability capability, std::string_view needed_by,
-                                     const SandboxEntry& entry) const {
+absl::Status SandboxManager::RequirePause(std::string_view needed_by,
+                                          const SandboxEntry& entry) const {
   const std::string& backend = entry.record.backend;
-  return Need(capability, needed_by, backend, registry_.all().at(backend).offer);
+  return NeedForPause(entry.record.spec, needed_by, backend, registry_.all().at(backend).offer);
 }
 
 Task<> SandboxManager::Forget(const Entries& ended) {

@@ -125,8 +125,7 @@ class SandboxManager {
 
   absl::StatusOr<SandboxEntry*> Find(const Caller& caller, std::string_view which) const;
   absl::StatusOr<SandboxEntry*> FindUsable(const Caller& caller, std::string_view which) const;
-  absl::Status Require(Capability capability, std::string_view needed_by,
-                       const SandboxEntry& entry) const;
+  absl::Status RequirePause(std::string_view needed_by, const SandboxEntry& entry) const;
   Task<> Forget(const Entries& ended);
   Task<absl::Status> StoreRenewal(std::shared_ptr<SandboxEntry> entry, Lease lease,
                                   std::string caller);

@@ -97,7 +97,7 @@ TEST_P(Contract, ADefaultLimitIsInForceOrShownAsUnenforced) {
 }
 
 TEST_P(Contract, EachCapabilityIsGrantedOrRefused) {
-  static_assert(v1::Capability_MAX == v1::CAPABILITY_TERMINAL_CONTROL,
+  static_assert(v1::Capability_MAX == v1::CAPABILITY_CLEAN_ENVIRONMENT,
                 "a new capability needs a case that fails if a backend claims it falsely");
   v1::CreateSandboxRequest declared;
   for (int number = 1; number <= v1::Capability_MAX; ++number) {

@@ -31,6 +31,7 @@ TEST_P(Modes, TheDaemonReportsItsModeAndExactlyItsCapabilities) {
     expected.insert(capability);
   expected.erase(v1::CAPABILITY_NATIVE_OPTIONS);
   expected.erase(v1::CAPABILITY_GPUS);
+  expected.erase(v1::CAPABILITY_PAUSE_WITH_GPUS);
   std::string name = mode == Mode::kRoot ? "root" : "rootless with subordinate ids";
   if (mode == Mode::kOneId || mode == Mode::kNoCgroup) {
     name = "rootless with one id";
@@ -40,7 +41,8 @@ TEST_P(Modes, TheDaemonReportsItsModeAndExactlyItsCapabilities) {
   if (mode == Mode::kNoCgroup) {
     for (const int lacking :
          {v1::CAPABILITY_CPU_LIMIT, v1::CAPABILITY_MEMORY_LIMIT, v1::CAPABILITY_PROCESS_LIMIT,
-          v1::CAPABILITY_OOM_DETECTION, v1::CAPABILITY_PAUSE, v1::CAPABILITY_SNAPSHOTS}) {
+          v1::CAPABILITY_OOM_DETECTION, v1::CAPABILITY_PAUSE, v1::CAPABILITY_PAUSE_WITH_VOLUMES,
+          v1::CAPABILITY_SNAPSHOTS, v1::CAPABILITY_LIVE_SNAPSHOTS, v1::CAPABILITY_FULL_SNAPSHOTS}) {
       expected.erase(lacking);
     }
     EXPECT_EQ(cgroups.status(), v1::CHECK_STATUS_DEGRADED);
@@ -64,7 +66,8 @@ TEST(HostBackend, DeclaresNoIsolation) {
   EXPECT_THAT(
       backend.capabilities(),
       testing::UnorderedElementsAre(v1::CAPABILITY_REAL_PROCESSES, v1::CAPABILITY_SURVIVES_RESTART,
-                                    v1::CAPABILITY_TERMINAL_CONTROL));
+                                    v1::CAPABILITY_TERMINAL_CONTROL, v1::CAPABILITY_DISK_USAGE,
+                                    v1::CAPABILITY_CLEAN_ENVIRONMENT));
 }
 
 // Keeps the ids, so the daemon that is then executed has no privileges there.

@@ -32,6 +32,7 @@ class Plugin(plugin_pb2_grpc.PluginServiceServicer):
                 pb.CAPABILITY_SURVIVES_RESTART,
                 pb.CAPABILITY_PROCESS_LIMIT,
                 pb.CAPABILITY_DISK_LIMIT,
+                pb.CAPABILITY_DISK_USAGE,
                 pb.CAPABILITY_NETWORK_ISOLATION,
                 pb.CAPABILITY_EGRESS,
                 pb.CAPABILITY_TRANSPARENT_EGRESS,

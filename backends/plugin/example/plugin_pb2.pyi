@@ -89,6 +89,8 @@ class _CapabilityEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     """It takes CreateRequest.native."""
     CAPABILITY_GPUS: _Capability.ValueType  # 11
     """It gives Resources.gpus."""
+    CAPABILITY_DISK_USAGE: _Capability.ValueType  # 12
+    """Measure gives `disk_bytes`."""
 
 class Capability(_Capability, metaclass=_CapabilityEnumTypeWrapper):
     """A promise about every box. The daemon refuses requests that need one that is not declared, and
@@ -123,6 +125,8 @@ CAPABILITY_NATIVE_OPTIONS: Capability.ValueType  # 10
 """It takes CreateRequest.native."""
 CAPABILITY_GPUS: Capability.ValueType  # 11
 """It gives Resources.gpus."""
+CAPABILITY_DISK_USAGE: Capability.ValueType  # 12
+"""Measure gives `disk_bytes`."""
 global___Capability = Capability
 
 @typing.final
@@ -467,7 +471,7 @@ class MeasureResponse(google.protobuf.message.Message):
     MEMORY_BYTES_FIELD_NUMBER: builtins.int
     PEAK_MEMORY_BYTES_FIELD_NUMBER: builtins.int
     disk_bytes: builtins.int
-    """What the box has written and not removed."""
+    """What the box has written and not removed. Set it exactly if DISK_USAGE is declared."""
     memory_bytes: builtins.int
     """The memory that it holds now."""
     peak_memory_bytes: builtins.int

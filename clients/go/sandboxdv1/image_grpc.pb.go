@@ -43,7 +43,7 @@ type ImageServiceClient interface {
 	// Errors: IMAGE_NOT_FOUND, PULL_FAILED, INVALID_IMAGE, POLICY_DENIED, NO_SPACE, LIMIT_REACHED.
 	PullImage(ctx context.Context, in *PullImageRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[PullImageResponse], error)
 	// Takes an image from a tar archive, as `docker save` writes it or with an OCI layout. The
-	// archive may be compressed with gzip or zstd. Needs CAPABILITY_IMAGES.
+	// archive may be compressed with gzip or zstd. Needs CAPABILITY_IMAGE_IMPORT.
 	//
 	// Errors: INVALID_IMAGE, NO_SPACE, LIMIT_REACHED.
 	ImportImage(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ImportImageRequest, ImportImageResponse], error)
@@ -154,7 +154,7 @@ type ImageServiceServer interface {
 	// Errors: IMAGE_NOT_FOUND, PULL_FAILED, INVALID_IMAGE, POLICY_DENIED, NO_SPACE, LIMIT_REACHED.
 	PullImage(*PullImageRequest, grpc.ServerStreamingServer[PullImageResponse]) error
 	// Takes an image from a tar archive, as `docker save` writes it or with an OCI layout. The
-	// archive may be compressed with gzip or zstd. Needs CAPABILITY_IMAGES.
+	// archive may be compressed with gzip or zstd. Needs CAPABILITY_IMAGE_IMPORT.
 	//
 	// Errors: INVALID_IMAGE, NO_SPACE, LIMIT_REACHED.
 	ImportImage(grpc.ClientStreamingServer[ImportImageRequest, ImportImageResponse]) error

@@ -140,6 +140,33 @@ const (
 	// On a terminal, Ctrl-C sends a signal, Ctrl-D or closing stdin ends the input, and /dev/tty
 	// opens. Old releases of gVisor lack this.
 	Capability_CAPABILITY_TERMINAL_CONTROL Capability = 21
+	// With SNAPSHOTS: one can be taken while processes run, and they go on. Otherwise it is refused
+	// until they have ended.
+	Capability_CAPABILITY_LIVE_SNAPSHOTS Capability = 22
+	// With SNAPSHOTS: one holds the changed files of every folder and user. Otherwise it holds only the
+	// workspace, which is the default working directory, and fails if it cannot read all of that.
+	Capability_CAPABILITY_FULL_SNAPSHOTS Capability = 23
+	// With VOLUMES: Mount.read_only is enforced.
+	Capability_CAPABILITY_READ_ONLY_VOLUMES Capability = 24
+	// With VOLUMES: several sandboxes can have one at once, writers among them. Each sees another's
+	// changes once that has been deleted, if not sooner. Otherwise the second gets VOLUME_IN_USE.
+	Capability_CAPABILITY_SHARED_VOLUMES Capability = 25
+	// With READ_ONLY_VOLUMES: several sandboxes can have one at once if all only read. Otherwise the
+	// second gets VOLUME_IN_USE.
+	Capability_CAPABILITY_SHARED_READ_ONLY_VOLUMES Capability = 26
+	// With VOLUMES: Mount.path can lie outside the workspace.
+	Capability_CAPABILITY_VOLUMES_AT_ANY_PATH Capability = 27
+	// With PAUSE: also a sandbox that has a volume.
+	Capability_CAPABILITY_PAUSE_WITH_VOLUMES Capability = 28
+	// With PAUSE: also a sandbox that has a GPU.
+	Capability_CAPABILITY_PAUSE_WITH_GPUS Capability = 29
+	// With IMAGES: ImportImage works. Otherwise images come only from registries.
+	Capability_CAPABILITY_IMAGE_IMPORT Capability = 30
+	// Usage.disk_bytes is measured. Otherwise it is zero.
+	Capability_CAPABILITY_DISK_USAGE Capability = 31
+	// Unless the request names an image or a snapshot, commands get no variables but those that
+	// sandboxd documents. Otherwise the backend's own image may add some.
+	Capability_CAPABILITY_CLEAN_ENVIRONMENT Capability = 32
 )
 
 // Enum value maps for Capability.
@@ -167,30 +194,52 @@ var (
 		19: "CAPABILITY_HOST_MOUNTS",
 		20: "CAPABILITY_GPUS",
 		21: "CAPABILITY_TERMINAL_CONTROL",
+		22: "CAPABILITY_LIVE_SNAPSHOTS",
+		23: "CAPABILITY_FULL_SNAPSHOTS",
+		24: "CAPABILITY_READ_ONLY_VOLUMES",
+		25: "CAPABILITY_SHARED_VOLUMES",
+		26: "CAPABILITY_SHARED_READ_ONLY_VOLUMES",
+		27: "CAPABILITY_VOLUMES_AT_ANY_PATH",
+		28: "CAPABILITY_PAUSE_WITH_VOLUMES",
+		29: "CAPABILITY_PAUSE_WITH_GPUS",
+		30: "CAPABILITY_IMAGE_IMPORT",
+		31: "CAPABILITY_DISK_USAGE",
+		32: "CAPABILITY_CLEAN_ENVIRONMENT",
 	}
 	Capability_value = map[string]int32{
-		"CAPABILITY_UNSPECIFIED":        0,
-		"CAPABILITY_REAL_PROCESSES":     1,
-		"CAPABILITY_SURVIVES_RESTART":   2,
-		"CAPABILITY_CPU_LIMIT":          3,
-		"CAPABILITY_MEMORY_LIMIT":       4,
-		"CAPABILITY_PROCESS_LIMIT":      5,
-		"CAPABILITY_DISK_LIMIT":         6,
-		"CAPABILITY_OOM_DETECTION":      7,
-		"CAPABILITY_MULTIPLE_USERS":     8,
-		"CAPABILITY_PROTECTED_GUEST":    9,
-		"CAPABILITY_NETWORK_ISOLATION":  10,
-		"CAPABILITY_EGRESS":             11,
-		"CAPABILITY_TRANSPARENT_EGRESS": 12,
-		"CAPABILITY_NATIVE_OPTIONS":     13,
-		"CAPABILITY_PORTS":              14,
-		"CAPABILITY_IMAGES":             15,
-		"CAPABILITY_SNAPSHOTS":          16,
-		"CAPABILITY_PAUSE":              17,
-		"CAPABILITY_VOLUMES":            18,
-		"CAPABILITY_HOST_MOUNTS":        19,
-		"CAPABILITY_GPUS":               20,
-		"CAPABILITY_TERMINAL_CONTROL":   21,
+		"CAPABILITY_UNSPECIFIED":              0,
+		"CAPABILITY_REAL_PROCESSES":           1,
+		"CAPABILITY_SURVIVES_RESTART":         2,
+		"CAPABILITY_CPU_LIMIT":                3,
+		"CAPABILITY_MEMORY_LIMIT":             4,
+		"CAPABILITY_PROCESS_LIMIT":            5,
+		"CAPABILITY_DISK_LIMIT":               6,
+		"CAPABILITY_OOM_DETECTION":            7,
+		"CAPABILITY_MULTIPLE_USERS":           8,
+		"CAPABILITY_PROTECTED_GUEST":          9,
+		"CAPABILITY_NETWORK_ISOLATION":        10,
+		"CAPABILITY_EGRESS":                   11,
+		"CAPABILITY_TRANSPARENT_EGRESS":       12,
+		"CAPABILITY_NATIVE_OPTIONS":           13,
+		"CAPABILITY_PORTS":                    14,
+		"CAPABILITY_IMAGES":                   15,
+		"CAPABILITY_SNAPSHOTS":                16,
+		"CAPABILITY_PAUSE":                    17,
+		"CAPABILITY_VOLUMES":                  18,
+		"CAPABILITY_HOST_MOUNTS":              19,
+		"CAPABILITY_GPUS":                     20,
+		"CAPABILITY_TERMINAL_CONTROL":         21,
+		"CAPABILITY_LIVE_SNAPSHOTS":           22,
+		"CAPABILITY_FULL_SNAPSHOTS":           23,
+		"CAPABILITY_READ_ONLY_VOLUMES":        24,
+		"CAPABILITY_SHARED_VOLUMES":           25,
+		"CAPABILITY_SHARED_READ_ONLY_VOLUMES": 26,
+		"CAPABILITY_VOLUMES_AT_ANY_PATH":      27,
+		"CAPABILITY_PAUSE_WITH_VOLUMES":       28,
+		"CAPABILITY_PAUSE_WITH_GPUS":          29,
+		"CAPABILITY_IMAGE_IMPORT":             30,
+		"CAPABILITY_DISK_USAGE":               31,
+		"CAPABILITY_CLEAN_ENVIRONMENT":        32,
 	}
 )
 
@@ -740,7 +789,8 @@ type Mount struct {
 	//	*Mount_Volume
 	//	*Mount_HostPath
 	Source isMount_Source `protobuf_oneof:"source"`
-	// If unset, a volume is writable and a host folder is not.
+	// If unset, a volume is writable and a host folder is not. To set it for a volume needs
+	// CAPABILITY_READ_ONLY_VOLUMES.
 	ReadOnly      *bool `protobuf:"varint,4,opt,name=read_only,json=readOnly,proto3,oneof" json:"read_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2288,7 +2338,7 @@ type Usage struct {
 	PeakMemoryBytes *uint64 `protobuf:"varint,3,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3,oneof" json:"peak_memory_bytes,omitempty"`
 	// Processes and threads now.
 	Processes uint32 `protobuf:"varint,4,opt,name=processes,proto3" json:"processes,omitempty"`
-	// Space that its files take.
+	// Space that its files take. Zero without CAPABILITY_DISK_USAGE.
 	DiskBytes     uint64 `protobuf:"varint,5,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3195,7 +3245,7 @@ const file_sandboxd_v1_sandbox_proto_rawDesc = "" +
 	"\x13ISOLATION_TIER_NONE\x10\x02\x12\x1c\n" +
 	"\x18ISOLATION_TIER_CONTAINER\x10\x03\x12\x19\n" +
 	"\x15ISOLATION_TIER_GVISOR\x10\x04\x12\x1a\n" +
-	"\x16ISOLATION_TIER_MICROVM\x10\x05*\xf7\x04\n" +
+	"\x16ISOLATION_TIER_MICROVM\x10\x05*\xe0\a\n" +
 	"\n" +
 	"Capability\x12\x1a\n" +
 	"\x16CAPABILITY_UNSPECIFIED\x10\x00\x12\x1d\n" +
@@ -3220,7 +3270,18 @@ const file_sandboxd_v1_sandbox_proto_rawDesc = "" +
 	"\x12CAPABILITY_VOLUMES\x10\x12\x12\x1a\n" +
 	"\x16CAPABILITY_HOST_MOUNTS\x10\x13\x12\x13\n" +
 	"\x0fCAPABILITY_GPUS\x10\x14\x12\x1f\n" +
-	"\x1bCAPABILITY_TERMINAL_CONTROL\x10\x15*{\n" +
+	"\x1bCAPABILITY_TERMINAL_CONTROL\x10\x15\x12\x1d\n" +
+	"\x19CAPABILITY_LIVE_SNAPSHOTS\x10\x16\x12\x1d\n" +
+	"\x19CAPABILITY_FULL_SNAPSHOTS\x10\x17\x12 \n" +
+	"\x1cCAPABILITY_READ_ONLY_VOLUMES\x10\x18\x12\x1d\n" +
+	"\x19CAPABILITY_SHARED_VOLUMES\x10\x19\x12'\n" +
+	"#CAPABILITY_SHARED_READ_ONLY_VOLUMES\x10\x1a\x12\"\n" +
+	"\x1eCAPABILITY_VOLUMES_AT_ANY_PATH\x10\x1b\x12!\n" +
+	"\x1dCAPABILITY_PAUSE_WITH_VOLUMES\x10\x1c\x12\x1e\n" +
+	"\x1aCAPABILITY_PAUSE_WITH_GPUS\x10\x1d\x12\x1b\n" +
+	"\x17CAPABILITY_IMAGE_IMPORT\x10\x1e\x12\x19\n" +
+	"\x15CAPABILITY_DISK_USAGE\x10\x1f\x12 \n" +
+	"\x1cCAPABILITY_CLEAN_ENVIRONMENT\x10 *{\n" +
 	"\fSandboxState\x12\x1d\n" +
 	"\x19SANDBOX_STATE_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15SANDBOX_STATE_RUNNING\x10\x01\x12\x17\n" +

@@ -37,12 +37,13 @@ type Snapshot struct {
 	SandboxId string `protobuf:"bytes,5,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
 	// The image that lies beneath it, if any.
 	Image string `protobuf:"bytes,6,opt,name=image,proto3" json:"image,omitempty"`
-	// All its files, those of that image and of earlier snapshots included.
+	// All its files, those of that image and of earlier snapshots included. Zero if a hosted provider
+	// keeps them.
 	SizeBytes uint64 `protobuf:"varint,7,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
 	// When it was taken.
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	// What could not be kept, such as `/tmp/db.sock: a socket`. The first 100; only CreateSnapshot
-	// and GetSnapshot return them.
+	// What could not be kept, such as `/tmp/db.sock: a socket`, where the backend can tell. The
+	// first 100; only CreateSnapshot and GetSnapshot return them.
 	Skipped []string `protobuf:"bytes,9,rep,name=skipped,proto3" json:"skipped,omitempty"`
 	// How many there were in all.
 	SkippedCount  uint64 `protobuf:"varint,10,opt,name=skipped_count,json=skippedCount,proto3" json:"skipped_count,omitempty"`

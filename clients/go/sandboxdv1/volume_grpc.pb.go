@@ -29,8 +29,8 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // Keeps named folders that outlive sandboxes. CreateSandboxRequest.mounts puts one in a sandbox, and
-// several sandboxes can have it at once. Every call needs the role USER, and another tenant's volume
-// reads as not found.
+// with CAPABILITY_SHARED_VOLUMES several sandboxes can have it at once. Every call needs the role
+// USER, and another tenant's volume reads as not found.
 type VolumeServiceClient interface {
 	// Makes an empty volume, to which every user of a sandbox can write. If the same one exists
 	// already, that is returned. Needs CAPABILITY_VOLUMES.
@@ -86,8 +86,8 @@ func (c *volumeServiceClient) DeleteVolume(ctx context.Context, in *DeleteVolume
 // for forward compatibility.
 //
 // Keeps named folders that outlive sandboxes. CreateSandboxRequest.mounts puts one in a sandbox, and
-// several sandboxes can have it at once. Every call needs the role USER, and another tenant's volume
-// reads as not found.
+// with CAPABILITY_SHARED_VOLUMES several sandboxes can have it at once. Every call needs the role
+// USER, and another tenant's volume reads as not found.
 type VolumeServiceServer interface {
 	// Makes an empty volume, to which every user of a sandbox can write. If the same one exists
 	// already, that is returned. Needs CAPABILITY_VOLUMES.

@@ -67,7 +67,7 @@ Task<absl::Status> Verifier::Verify() {
   const bool can_isolate = capabilities.contains(Capability::kNetworkIsolation);
   // After a restart it goes on where it began.
   const bool began_in_place = record_.verification && !record_.verification->forked;
-  if (can_isolate && capabilities.contains(Capability::kSnapshots) && !began_in_place) {
+  if (can_isolate && capabilities.contains(Capability::kFullSnapshots) && !began_in_place) {
     const absl::StatusOr<SandboxView> fork = co_await Fork(original);
     if (fork.ok()) {
       CO_ASSIGN_OR_RETURN(SandboxUse use, parts_.sandboxes.Use(record_.caller, (*fork)->record.id));

@@ -85,7 +85,7 @@ class ImageService {
     }
     CO_ASSIGN_OR_RETURN(
         const RegisteredBackend* const backend,
-        sandboxes_.BackendWith(Capability::kImages, caller, bytes.pending->backend()));
+        sandboxes_.BackendWith(Capability::kImageImport, caller, bytes.pending->backend()));
     const Source<std::string> archive = [&bytes] { return bytes.Next(); };
     CO_ASSIGN_OR_RETURN(const AssetView image,
                         co_await pulls_.Import(caller, *backend, reference, archive));

@@ -41,7 +41,7 @@ class ImageServiceStub:
         sandboxd.v1.image_pb2.ImportImageResponse,
     ]
     """Takes an image from a tar archive, as `docker save` writes it or with an OCI layout. The
-    archive may be compressed with gzip or zstd. Needs CAPABILITY_IMAGES.
+    archive may be compressed with gzip or zstd. Needs CAPABILITY_IMAGE_IMPORT.
 
     Errors: INVALID_IMAGE, NO_SPACE, LIMIT_REACHED.
     """
@@ -95,7 +95,7 @@ class ImageServiceAsyncStub:
         sandboxd.v1.image_pb2.ImportImageResponse,
     ]
     """Takes an image from a tar archive, as `docker save` writes it or with an OCI layout. The
-    archive may be compressed with gzip or zstd. Needs CAPABILITY_IMAGES.
+    archive may be compressed with gzip or zstd. Needs CAPABILITY_IMAGE_IMPORT.
 
     Errors: INVALID_IMAGE, NO_SPACE, LIMIT_REACHED.
     """
@@ -153,7 +153,7 @@ class ImageServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[sandboxd.v1.image_pb2.ImportImageResponse, collections.abc.Awaitable[sandboxd.v1.image_pb2.ImportImageResponse]]:
         """Takes an image from a tar archive, as `docker save` writes it or with an OCI layout. The
-        archive may be compressed with gzip or zstd. Needs CAPABILITY_IMAGES.
+        archive may be compressed with gzip or zstd. Needs CAPABILITY_IMAGE_IMPORT.
 
         Errors: INVALID_IMAGE, NO_SPACE, LIMIT_REACHED.
         """

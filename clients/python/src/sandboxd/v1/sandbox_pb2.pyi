@@ -116,6 +116,38 @@ class _CapabilityEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     """On a terminal, Ctrl-C sends a signal, Ctrl-D or closing stdin ends the input, and /dev/tty
     opens. Old releases of gVisor lack this.
     """
+    CAPABILITY_LIVE_SNAPSHOTS: _Capability.ValueType  # 22
+    """With SNAPSHOTS: one can be taken while processes run, and they go on. Otherwise it is refused
+    until they have ended.
+    """
+    CAPABILITY_FULL_SNAPSHOTS: _Capability.ValueType  # 23
+    """With SNAPSHOTS: one holds the changed files of every folder and user. Otherwise it holds only the
+    workspace, which is the default working directory, and fails if it cannot read all of that.
+    """
+    CAPABILITY_READ_ONLY_VOLUMES: _Capability.ValueType  # 24
+    """With VOLUMES: Mount.read_only is enforced."""
+    CAPABILITY_SHARED_VOLUMES: _Capability.ValueType  # 25
+    """With VOLUMES: several sandboxes can have one at once, writers among them. Each sees another's
+    changes once that has been deleted, if not sooner. Otherwise the second gets VOLUME_IN_USE.
+    """
+    CAPABILITY_SHARED_READ_ONLY_VOLUMES: _Capability.ValueType  # 26
+    """With READ_ONLY_VOLUMES: several sandboxes can have one at once if all only read. Otherwise the
+    second gets VOLUME_IN_USE.
+    """
+    CAPABILITY_VOLUMES_AT_ANY_PATH: _Capability.ValueType  # 27
+    """With VOLUMES: Mount.path can lie outside the workspace."""
+    CAPABILITY_PAUSE_WITH_VOLUMES: _Capability.ValueType  # 28
+    """With PAUSE: also a sandbox that has a volume."""
+    CAPABILITY_PAUSE_WITH_GPUS: _Capability.ValueType  # 29
+    """With PAUSE: also a sandbox that has a GPU."""
+    CAPABILITY_IMAGE_IMPORT: _Capability.ValueType  # 30
+    """With IMAGES: ImportImage works. Otherwise images come only from registries."""
+    CAPABILITY_DISK_USAGE: _Capability.ValueType  # 31
+    """Usage.disk_bytes is measured. Otherwise it is zero."""
+    CAPABILITY_CLEAN_ENVIRONMENT: _Capability.ValueType  # 32
+    """Unless the request names an image or a snapshot, commands get no variables but those that
+    sandboxd documents. Otherwise the backend's own image may add some.
+    """
 
 class Capability(_Capability, metaclass=_CapabilityEnumTypeWrapper):
     """Something that not every backend can do on every host."""
@@ -169,6 +201,38 @@ CAPABILITY_GPUS: Capability.ValueType  # 20
 CAPABILITY_TERMINAL_CONTROL: Capability.ValueType  # 21
 """On a terminal, Ctrl-C sends a signal, Ctrl-D or closing stdin ends the input, and /dev/tty
 opens. Old releases of gVisor lack this.
+"""
+CAPABILITY_LIVE_SNAPSHOTS: Capability.ValueType  # 22
+"""With SNAPSHOTS: one can be taken while processes run, and they go on. Otherwise it is refused
+until they have ended.
+"""
+CAPABILITY_FULL_SNAPSHOTS: Capability.ValueType  # 23
+"""With SNAPSHOTS: one holds the changed files of every folder and user. Otherwise it holds only the
+workspace, which is the default working directory, and fails if it cannot read all of that.
+"""
+CAPABILITY_READ_ONLY_VOLUMES: Capability.ValueType  # 24
+"""With VOLUMES: Mount.read_only is enforced."""
+CAPABILITY_SHARED_VOLUMES: Capability.ValueType  # 25
+"""With VOLUMES: several sandboxes can have one at once, writers among them. Each sees another's
+changes once that has been deleted, if not sooner. Otherwise the second gets VOLUME_IN_USE.
+"""
+CAPABILITY_SHARED_READ_ONLY_VOLUMES: Capability.ValueType  # 26
+"""With READ_ONLY_VOLUMES: several sandboxes can have one at once if all only read. Otherwise the
+second gets VOLUME_IN_USE.
+"""
+CAPABILITY_VOLUMES_AT_ANY_PATH: Capability.ValueType  # 27
+"""With VOLUMES: Mount.path can lie outside the workspace."""
+CAPABILITY_PAUSE_WITH_VOLUMES: Capability.ValueType  # 28
+"""With PAUSE: also a sandbox that has a volume."""
+CAPABILITY_PAUSE_WITH_GPUS: Capability.ValueType  # 29
+"""With PAUSE: also a sandbox that has a GPU."""
+CAPABILITY_IMAGE_IMPORT: Capability.ValueType  # 30
+"""With IMAGES: ImportImage works. Otherwise images come only from registries."""
+CAPABILITY_DISK_USAGE: Capability.ValueType  # 31
+"""Usage.disk_bytes is measured. Otherwise it is zero."""
+CAPABILITY_CLEAN_ENVIRONMENT: Capability.ValueType  # 32
+"""Unless the request names an image or a snapshot, commands get no variables but those that
+sandboxd documents. Otherwise the backend's own image may add some.
 """
 global___Capability = Capability
 
@@ -441,7 +505,9 @@ class Mount(google.protobuf.message.Message):
     CAPABILITY_HOST_MOUNTS.
     """
     read_only: builtins.bool
-    """If unset, a volume is writable and a host folder is not."""
+    """If unset, a volume is writable and a host folder is not. To set it for a volume needs
+    CAPABILITY_READ_ONLY_VOLUMES.
+    """
     def __init__(
         self,
         *,
@@ -1242,7 +1308,7 @@ class Usage(google.protobuf.message.Message):
     processes: builtins.int
     """Processes and threads now."""
     disk_bytes: builtins.int
-    """Space that its files take."""
+    """Space that its files take. Zero without CAPABILITY_DISK_USAGE."""
     @property
     def cpu_time(self) -> google.protobuf.duration_pb2.Duration:
         """CPU time since it was made."""

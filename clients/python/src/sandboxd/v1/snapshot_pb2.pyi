@@ -56,7 +56,9 @@ class Snapshot(google.protobuf.message.Message):
     image: builtins.str
     """The image that lies beneath it, if any."""
     size_bytes: builtins.int
-    """All its files, those of that image and of earlier snapshots included."""
+    """All its files, those of that image and of earlier snapshots included. Zero if a hosted provider
+    keeps them.
+    """
     skipped_count: builtins.int
     """How many there were in all."""
     @property
@@ -69,8 +71,8 @@ class Snapshot(google.protobuf.message.Message):
 
     @property
     def skipped(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """What could not be kept, such as `/tmp/db.sock: a socket`. The first 100; only CreateSnapshot
-        and GetSnapshot return them.
+        """What could not be kept, such as `/tmp/db.sock: a socket`, where the backend can tell. The
+        first 100; only CreateSnapshot and GetSnapshot return them.
         """
 
     def __init__(

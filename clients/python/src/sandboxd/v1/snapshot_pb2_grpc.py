@@ -48,7 +48,8 @@ class SnapshotServiceServicer(object):
     def CreateSnapshot(self, request, context):
         """Freezes a sandbox, copies the files that it has changed, and lets it go on. It returns once the
         snapshot is on the disk; after a crash there is all of it or none. Volumes and host folders are
-        no part of it. Needs CAPABILITY_SNAPSHOTS.
+        no part of it, and its files' times may be cut to whole seconds. Needs CAPABILITY_SNAPSHOTS, and
+        CAPABILITY_LIVE_SNAPSHOTS while a process runs.
 
         Errors: SANDBOX_ENDED, NAME_TAKEN, REQUEST_ID_REUSED, NO_SPACE, LIMIT_REACHED.
         """

@@ -30,7 +30,8 @@ class SnapshotServiceStub:
     ]
     """Freezes a sandbox, copies the files that it has changed, and lets it go on. It returns once the
     snapshot is on the disk; after a crash there is all of it or none. Volumes and host folders are
-    no part of it. Needs CAPABILITY_SNAPSHOTS.
+    no part of it, and its files' times may be cut to whole seconds. Needs CAPABILITY_SNAPSHOTS, and
+    CAPABILITY_LIVE_SNAPSHOTS while a process runs.
 
     Errors: SANDBOX_ENDED, NAME_TAKEN, REQUEST_ID_REUSED, NO_SPACE, LIMIT_REACHED.
     """
@@ -67,7 +68,8 @@ class SnapshotServiceAsyncStub:
     ]
     """Freezes a sandbox, copies the files that it has changed, and lets it go on. It returns once the
     snapshot is on the disk; after a crash there is all of it or none. Volumes and host folders are
-    no part of it. Needs CAPABILITY_SNAPSHOTS.
+    no part of it, and its files' times may be cut to whole seconds. Needs CAPABILITY_SNAPSHOTS, and
+    CAPABILITY_LIVE_SNAPSHOTS while a process runs.
 
     Errors: SANDBOX_ENDED, NAME_TAKEN, REQUEST_ID_REUSED, NO_SPACE, LIMIT_REACHED.
     """
@@ -106,7 +108,8 @@ class SnapshotServiceServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[sandboxd.v1.snapshot_pb2.CreateSnapshotResponse, collections.abc.Awaitable[sandboxd.v1.snapshot_pb2.CreateSnapshotResponse]]:
         """Freezes a sandbox, copies the files that it has changed, and lets it go on. It returns once the
         snapshot is on the disk; after a crash there is all of it or none. Volumes and host folders are
-        no part of it. Needs CAPABILITY_SNAPSHOTS.
+        no part of it, and its files' times may be cut to whole seconds. Needs CAPABILITY_SNAPSHOTS, and
+        CAPABILITY_LIVE_SNAPSHOTS while a process runs.
 
         Errors: SANDBOX_ENDED, NAME_TAKEN, REQUEST_ID_REUSED, NO_SPACE, LIMIT_REACHED.
         """

@@ -7,8 +7,8 @@ from sandboxd.v1 import volume_pb2 as sandboxd_dot_v1_dot_volume__pb2
 
 class VolumeServiceStub(object):
     """Keeps named folders that outlive sandboxes. CreateSandboxRequest.mounts puts one in a sandbox, and
-    several sandboxes can have it at once. Every call needs the role USER, and another tenant's volume
-    reads as not found.
+    with CAPABILITY_SHARED_VOLUMES several sandboxes can have it at once. Every call needs the role
+    USER, and another tenant's volume reads as not found.
     """
 
     def __init__(self, channel):
@@ -36,8 +36,8 @@ class VolumeServiceStub(object):
 
 class VolumeServiceServicer(object):
     """Keeps named folders that outlive sandboxes. CreateSandboxRequest.mounts puts one in a sandbox, and
-    several sandboxes can have it at once. Every call needs the role USER, and another tenant's volume
-    reads as not found.
+    with CAPABILITY_SHARED_VOLUMES several sandboxes can have it at once. Every call needs the role
+    USER, and another tenant's volume reads as not found.
     """
 
     def CreateVolume(self, request, context):
@@ -91,8 +91,8 @@ def add_VolumeServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class VolumeService(object):
     """Keeps named folders that outlive sandboxes. CreateSandboxRequest.mounts puts one in a sandbox, and
-    several sandboxes can have it at once. Every call needs the role USER, and another tenant's volume
-    reads as not found.
+    with CAPABILITY_SHARED_VOLUMES several sandboxes can have it at once. Every call needs the role
+    USER, and another tenant's volume reads as not found.
     """
 
     @staticmethod

@@ -19,8 +19,8 @@ class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type:
 
 class VolumeServiceStub:
     """Keeps named folders that outlive sandboxes. CreateSandboxRequest.mounts puts one in a sandbox, and
-    several sandboxes can have it at once. Every call needs the role USER, and another tenant's volume
-    reads as not found.
+    with CAPABILITY_SHARED_VOLUMES several sandboxes can have it at once. Every call needs the role
+    USER, and another tenant's volume reads as not found.
     """
 
     def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
@@ -48,8 +48,8 @@ class VolumeServiceStub:
 
 class VolumeServiceAsyncStub:
     """Keeps named folders that outlive sandboxes. CreateSandboxRequest.mounts puts one in a sandbox, and
-    several sandboxes can have it at once. Every call needs the role USER, and another tenant's volume
-    reads as not found.
+    with CAPABILITY_SHARED_VOLUMES several sandboxes can have it at once. Every call needs the role
+    USER, and another tenant's volume reads as not found.
     """
 
     CreateVolume: grpc.aio.UnaryUnaryMultiCallable[
@@ -76,8 +76,8 @@ class VolumeServiceAsyncStub:
 
 class VolumeServiceServicer(metaclass=abc.ABCMeta):
     """Keeps named folders that outlive sandboxes. CreateSandboxRequest.mounts puts one in a sandbox, and
-    several sandboxes can have it at once. Every call needs the role USER, and another tenant's volume
-    reads as not found.
+    with CAPABILITY_SHARED_VOLUMES several sandboxes can have it at once. Every call needs the role
+    USER, and another tenant's volume reads as not found.
     """
 
     @abc.abstractmethod

@@ -412,7 +412,7 @@ export const ImageService: GenService<{
   },
   /**
    * Takes an image from a tar archive, as `docker save` writes it or with an OCI layout. The
-   * archive may be compressed with gzip or zstd. Needs CAPABILITY_IMAGES.
+   * archive may be compressed with gzip or zstd. Needs CAPABILITY_IMAGE_IMPORT.
    *
    * Errors: INVALID_IMAGE, NO_SPACE, LIMIT_REACHED.
    *

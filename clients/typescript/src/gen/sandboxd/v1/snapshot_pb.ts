@@ -63,7 +63,8 @@ export type Snapshot = Message<"sandboxd.v1.Snapshot"> & {
   image: string;
 
   /**
-   * All its files, those of that image and of earlier snapshots included.
+   * All its files, those of that image and of earlier snapshots included. Zero if a hosted provider
+   * keeps them.
    *
    * @generated from field: uint64 size_bytes = 7;
    */
@@ -77,8 +78,8 @@ export type Snapshot = Message<"sandboxd.v1.Snapshot"> & {
   createTime?: Timestamp | undefined;
 
   /**
-   * What could not be kept, such as `/tmp/db.sock: a socket`. The first 100; only CreateSnapshot
-   * and GetSnapshot return them.
+   * What could not be kept, such as `/tmp/db.sock: a socket`, where the backend can tell. The
+   * first 100; only CreateSnapshot and GetSnapshot return them.
    *
    * @generated from field: repeated string skipped = 9;
    */
@@ -321,7 +322,8 @@ export const SnapshotService: GenService<{
   /**
    * Freezes a sandbox, copies the files that it has changed, and lets it go on. It returns once the
    * snapshot is on the disk; after a crash there is all of it or none. Volumes and host folders are
-   * no part of it. Needs CAPABILITY_SNAPSHOTS.
+   * no part of it, and its files' times may be cut to whole seconds. Needs CAPABILITY_SNAPSHOTS, and
+   * CAPABILITY_LIVE_SNAPSHOTS while a process runs.
    *
    * Errors: SANDBOX_ENDED, NAME_TAKEN, REQUEST_ID_REUSED, NO_SPACE, LIMIT_REACHED.
    *

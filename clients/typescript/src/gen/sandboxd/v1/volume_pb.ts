@@ -226,8 +226,8 @@ export const DeleteVolumeResponseSchema: GenMessage<DeleteVolumeResponse> = /*@_
 
 /**
  * Keeps named folders that outlive sandboxes. CreateSandboxRequest.mounts puts one in a sandbox, and
- * several sandboxes can have it at once. Every call needs the role USER, and another tenant's volume
- * reads as not found.
+ * with CAPABILITY_SHARED_VOLUMES several sandboxes can have it at once. Every call needs the role
+ * USER, and another tenant's volume reads as not found.
  *
  * @generated from service sandboxd.v1.VolumeService
  */
