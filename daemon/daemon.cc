@@ -190,7 +190,7 @@ class Daemon {
     const std::string addresses = listeners.Describe();
     CO_ASSIGN_OR_RETURN(
         const std::unique_ptr<RpcServer> server,
-        RpcServer::Start(routes, std::move(listeners), callers, config_.policy.limits.calls));
+        RpcServer::Start(routes, std::move(listeners), callers, config_.policy.limits));
     reloader.Attach(*server);
     Log(LogLevel::kInfo, "serving",
         {{"version", kVersion}, {"listen", addresses}, {"state_dir", state_.path().native()}});

@@ -32,8 +32,9 @@
 namespace sandboxd::docker {
 namespace {
 
-// The daemon's start waits for it.
 constexpr std::chrono::seconds kProbePatience{15};
+// The daemon's start waits for the first probe, so that gives up early on a silent engine.
+constexpr std::chrono::seconds kFirstPingPatience{3};
 
 class DockerBackend : public Backend, private Storage {
  public:
@@ -44,9 +45,14 @@ class DockerBackend : public Backend, private Storage {
         images_(engine_, names_, holds_, options_, context.state_directory) {}
 
   Task<BackendOffer> Probe() override {
-    const absl::Status surveyed =
-        (co_await WithTimeout(kProbePatience, TakeSurvey()))
-            .value_or(absl::DeadlineExceededError(engine_.address() + " does not answer"));
+    absl::Status surveyed = absl::DeadlineExceededError(engine_.address() + " does not answer");
+    bool worth_waiting = std::exchange(probed_, true);
+    if (!worth_waiting) {
+      worth_waiting = (co_await WithTimeout(kFirstPingPatience, engine_.Ping())).has_value();
+    }
+    if (worth_waiting) {
+      surveyed = (co_await WithTimeout(kProbePatience, TakeSurvey())).value_or(surveyed);
+    }
     if (surveyed.ok()) co_return survey_.offer;
     BackendOffer offer;
     offer.checks.push_back(
@@ -275,6 +281,7 @@ class DockerBackend : public Backend, private Storage {
   const Options options_;
   const Names names_;
   Engine engine_;
+  bool probed_ = false;
   Survey survey_;
   Holds holds_;
   Containers containers_{engine_, names_};

@@ -74,6 +74,11 @@ int RefusalOf(const absl::Status& status) {
   return absl::SimpleAtoi(payload, &code) ? code : 0;
 }
 
+Task<> Engine::Ping() {
+  const http::Request request = {.target = "/_ping", .timeout = kCallPatience};
+  (co_await Ask(request)).IgnoreError();
+}
+
 Task<absl::StatusOr<Json>> Engine::Negotiate() {
   const http::Request request = {.target = "/version", .timeout = kCallPatience};
   CO_ASSIGN_OR_RETURN(Json about, co_await Ask(request));

@@ -30,6 +30,9 @@ class Engine {
 
   const std::string& address() const { return client_.address(); }
 
+  // Returns once the engine has answered anything, or is known to be down.
+  Task<> Ping();
+
   // Settles the version of the API, and returns /version. The other calls do so if none has.
   Task<absl::StatusOr<Json>> Negotiate();
 

@@ -85,6 +85,13 @@ std::optional<BackendCheck> CheckStateFolder(const std::filesystem::path& direct
   return std::nullopt;
 }
 
+// Then a failed trial says nothing of the host.
+bool IsFull(const std::filesystem::path& directory) {
+  constexpr uint64_t kRoomForTrial = uint64_t{2} << 20U;
+  struct statvfs disk = {};
+  return statvfs(directory.c_str(), &disk) == 0 && FreeSpace(disk) < kRoomForTrial;
+}
+
 Capabilities CapabilitiesOf(SandboxMaker& maker) {
   Capabilities capabilities = {Capability::kRealProcesses,     Capability::kSurvivesRestart,
                                Capability::kDiskLimit,         Capability::kProtectedGuest,
@@ -149,6 +156,7 @@ Result<> SettleFeatures(const BackendContext& context, ProbedHost& host) {
   RETURN_IF_ERROR(maker.Prepare());
 
   Result<> tried = TrySandbox(maker, host.ids);
+  if (!tried.ok() && IsFull(context.state_directory)) return tried;
   if (!tried.ok() && maker.uses_disk_images()) {
     why_no_images = tried.status().message;
     maker.UseDiskImages("");
@@ -202,7 +210,15 @@ ProbedHost ProbeHost(const BackendContext& context, std::optional<IdRange> confi
   ProbedHost host = {
       .offer = {.tier = kernel != nullptr ? kernel->tier() : IsolationTier::kContainer}};
   const Result<> probed = Probe(context, configured_ids, kernel, host);
-  if (!probed.ok()) host.offer.checks.push_back(Restriction(probed.status()));
+  if (probed.ok()) return host;
+  BackendCheck failed = Restriction(probed.status());
+  // The backend's own folder may not have been made.
+  if (IsFull(context.state_directory) ||
+      IsFull(context.state_directory.parent_path().parent_path())) {
+    failed = {"state folder", CheckStatus::kFailed, "its disk is full: " + probed.status().message,
+              "free some space there", /*may_pass=*/true};
+  }
+  host.offer.checks.push_back(std::move(failed));
   return host;
 }
 

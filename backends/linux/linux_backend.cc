@@ -42,6 +42,7 @@ class LinuxBackend : public Backend {
                     }) {}
 
   Task<BackendOffer> Probe() override {
+    maker_.reset();  // That of a failed probe would take the next one's cgroups with it.
     ProbedHost host =
         co_await creators_.Run([this] { return ProbeHost(context_, options_.ids, kernel_.get()); });
     maker_ = std::move(host.maker);

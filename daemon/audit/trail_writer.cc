@@ -20,6 +20,7 @@ namespace {
 
 // Opening a FIFO in a file's place must not hang the daemon.
 constexpr int kForWriting = O_WRONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC;
+constexpr uint64_t kRoomAhead = uint64_t{1} << 20U;
 
 }  // namespace
 
@@ -103,6 +104,7 @@ absl::Status TrailWriter::OpenFile(uint64_t file, int flags) {
   if (!fd.valid() || fstat(fd.get(), &info) != 0) return FileError("open", path_);
   fd_ = std::move(fd);
   inode_ = info.st_ino;
+  set_aside_at_ = 0;
   end_ = {.file = file, .offset = static_cast<uint64_t>(info.st_size)};
   return absl::OkStatus();
 }
@@ -144,7 +146,17 @@ absl::Status TrailWriter::BeginFileIfDue() {
   return absl::OkStatus();
 }
 
+// So that a disk which is full for a moment fails nobody's action. It is no fault if there is none.
+void TrailWriter::SetRoomAside() {
+  if (end_.offset < set_aside_at_ || end_.offset >= settings_.max_file_bytes) return;
+  set_aside_at_ = end_.offset + (kRoomAhead / 4);
+  const uint64_t bytes = std::min(kRoomAhead, settings_.max_file_bytes - end_.offset);
+  fallocate(fd_.get(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(end_.offset),
+            static_cast<off_t>(bytes));
+}
+
 absl::Status TrailWriter::Write(std::string_view body) {
+  SetRoomAside();
   SealedRecord record = Seal(key_, head_.last, body);
   for (std::string_view rest = record.line; !rest.empty();) {
     const ssize_t count = write(fd_.get(), rest.data(), rest.size());

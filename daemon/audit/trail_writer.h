@@ -51,6 +51,7 @@ class TrailWriter {
   void LeaveFile(Opening why);
   void InspectFile();
   absl::Status BeginFileIfDue();
+  void SetRoomAside();
   absl::Status Write(std::string_view body);
 
   const AuditSettings settings_;
@@ -65,6 +66,7 @@ class TrailWriter {
   std::filesystem::path path_;
   ino_t inode_ = 0;
   TrailPosition end_;
+  uint64_t set_aside_at_ = 0;  // The offset at which room is next set aside.
   std::optional<Opening> due_opening_;
 };
 

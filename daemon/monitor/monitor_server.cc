@@ -1,6 +1,12 @@
 #include "daemon/monitor/monitor_server.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <algorithm>
 #include <chrono>
+#include <map>
 
 #include "base/status_macros.h"
 #include "daemon/egress/dial/tcp_stream.h"
@@ -9,6 +15,7 @@
 #include "daemon/egress/http/request_target.h"
 #include "daemon/egress/streams/buffered_stream.h"
 #include "daemon/service/transport/accept.h"
+#include "daemon/service/transport/peers.h"
 #include "daemon/telemetry/log.h"
 
 namespace sandboxd {
@@ -47,18 +54,30 @@ Task<> AnswerOnce(BufferedStream& client, const MonitorServer::Pages& pages) {
 absl::Status MonitorServer::Listen(const TcpAddress& address) {
   ASSIGN_OR_RETURN(listeners_, ListenOnTcp({address}, "metrics.listen"));
   for (const TcpListener& listener : listeners_) {
+    const int seconds = kTimeForMonitorClient.count();
+    setsockopt(listener.socket->fd(), IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof(seconds));
     acceptors_.Spawn(Accept(listener.socket.get()));
     Log(LogLevel::kInfo, "serving metrics", {{"listen", listener.address.ToString()}});
   }
   return absl::OkStatus();
 }
 
+void MonitorServer::MakeRoom() {
+  clients_.remove_if([](const Client& client) { return client.task.empty(); });
+  if (clients_.size() < kMaxMonitorClients) return;
+  std::map<std::string, size_t> counts;
+  for (const Client& client : clients_) ++counts[client.peer];
+  clients_.erase(std::ranges::max_element(
+      clients_, {}, [&](const Client& client) { return counts[client.peer]; }));
+}
+
 Task<> MonitorServer::Accept(Pollable* listener) {
   while (true) {
     UniqueFd socket = co_await AcceptFrom(*listener);
-    clients_.remove_if([](const TaskGroup& client) { return client.empty(); });
-    if (clients_.size() == kMaxMonitorClients) clients_.pop_front();
-    clients_.emplace_back().Spawn(Serve(std::move(socket)));
+    MakeRoom();
+    Client& client = clients_.emplace_back();
+    client.peer = NetworkPeerOf(socket.get()).value_or("");
+    client.task.Spawn(Serve(std::move(socket)));
     co_await Yield();
   }
 }

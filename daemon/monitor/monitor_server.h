@@ -23,8 +23,9 @@ struct MonitorPage {
   std::string_view content_type = "text/plain; charset=utf-8";
 };
 
-// Answers GET and HEAD over plain HTTP, once for each connection. When it has too many, the oldest
-// makes way, so that idle ones cannot fail a probe.
+// Answers GET and HEAD over plain HTTP, once for each connection. So that others cannot fail a
+// probe, a silent connection is left with the kernel, and when there are too many, the oldest of
+// the peer that has most makes way.
 class MonitorServer {
  public:
   using Pages = std::function<MonitorPage(std::string_view path)>;
@@ -34,12 +35,18 @@ class MonitorServer {
   absl::Status Listen(const TcpAddress& address);
 
  private:
+  struct Client {
+    std::string peer;
+    TaskGroup task;
+  };
+
+  void MakeRoom();
   Task<> Accept(Pollable* listener);
   Task<> Serve(UniqueFd socket);
 
   const Pages pages_;
   std::vector<TcpListener> listeners_;
-  std::list<TaskGroup> clients_;  // One task in each, oldest first.
+  std::list<Client> clients_;  // Oldest first.
   TaskGroup acceptors_;
 };
 

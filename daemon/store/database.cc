@@ -23,7 +23,9 @@ constexpr std::string_view kPragmas = R"sql(
   PRAGMA temp_store = MEMORY;
 )sql";
 
-constexpr uint64_t kReserveBytes = uint64_t{4} << 20U;
+constexpr uint64_t kReserveBytes = uint64_t{8} << 20U;
+// For the backends' probes, without which nothing of theirs could be deleted.
+constexpr uint64_t kRoomToStart = uint64_t{4} << 20U;
 
 int64_t Nanoseconds(Time time) { return std::chrono::nanoseconds(time.time_since_epoch()).count(); }
 Time TimeAt(int64_t nanoseconds) { return Time(std::chrono::nanoseconds(nanoseconds)); }
@@ -50,9 +52,10 @@ absl::StatusOr<Database> Database::Open(const std::filesystem::path& file, Durab
   RETURN_IF_ERROR(sqlite.ExecuteScript(absl::StrCat(
       "PRAGMA synchronous = ", durability == Durability::kDurable ? "NORMAL;" : "OFF;", kPragmas)));
   RETURN_IF_ERROR(Migrate(sqlite, AllMigrations()));
-  return Database(std::move(sqlite),
-                  DiskReserve(file.native() + "-reserve",
-                              durability == Durability::kDurable ? kReserveBytes : 0));
+  DiskReserve reserve(file.native() + "-reserve",
+                      durability == Durability::kDurable ? kReserveBytes : 0);
+  while (reserve.ReleaseSome(kRoomToStart)) continue;
+  return Database(std::move(sqlite), std::move(reserve));
 }
 
 absl::StatusOr<StoredState> Database::Load() {
@@ -94,7 +97,7 @@ absl::StatusOr<StoredState> Database::Load() {
 absl::StatusOr<std::vector<Event>> Database::Apply(std::span<const Change> changes) {
   absl::StatusOr<std::vector<Event>> events = ApplyAll(changes);
   while (!events.ok() && !changes.empty() && OnlyErasesDocuments(changes.back()) &&
-         reserve_.ReleaseSome()) {
+         reserve_.ReleaseSome(kReserveBytes)) {
     events = ApplyAll(changes);
   }
   if (events.ok()) reserve_.Replenish();

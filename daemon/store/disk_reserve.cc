@@ -11,7 +11,7 @@ namespace sandboxd {
 namespace {
 
 // What is given back is anybody's to take, so it goes in many parts.
-constexpr uint64_t kReserveParts = 16;
+constexpr uint64_t kReserveParts = 32;
 
 // The most that can be if it cannot be found out.
 uint64_t RoomBeside(const std::filesystem::path& file) {
@@ -31,10 +31,10 @@ void DiskReserve::Replenish() {
   whole_ = fd.valid() && fallocate(fd.get(), 0, 0, static_cast<off_t>(bytes_)) == 0;
 }
 
-bool DiskReserve::ReleaseSome() {
+bool DiskReserve::ReleaseSome(uint64_t wanted) {
   std::error_code error;
   const uint64_t held = std::filesystem::file_size(file_, error);
-  if (error || held == 0 || RoomBeside(file_) >= bytes_) return false;
+  if (error || held == 0 || RoomBeside(file_) >= wanted) return false;
   whole_ = false;
   std::filesystem::resize_file(file_, held - std::min(held, bytes_ / kReserveParts), error);
   return !error;

@@ -16,8 +16,8 @@ class DiskReserve {
   // Brings it to its size, if the disk has room to spare. Cheap enough to call at every write.
   void Replenish();
 
-  // False if the disk is not full, or nothing is left.
-  bool ReleaseSome();
+  // Gives back a part, unless the disk has `wanted` bytes free or nothing is left.
+  bool ReleaseSome(uint64_t wanted);
 
  private:
   std::filesystem::path file_;

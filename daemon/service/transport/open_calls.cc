@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "daemon/auth/callers.h"
 #include "daemon/auth/roles.h"
 #include "daemon/core/error.h"
@@ -14,6 +15,9 @@
 
 namespace sandboxd {
 namespace {
+
+// limits.calls bounds what these take. They let a tenant see and end what does not read.
+constexpr size_t kSmallResponseBytes = 16U << 10U;
 
 absl::Status ShuttingDown() {
   return Error(Reason::kShuttingDown, "the daemon is stopping; retry once it is back");
@@ -53,7 +57,8 @@ absl::Status CheckAccess(const Caller& caller, const RpcRoute& route) {
 
 }  // namespace
 
-OpenCalls::OpenCalls(Callers& callers, size_t limit) : callers_(callers), limit_(limit) {
+OpenCalls::OpenCalls(Callers& callers, size_t limit, uint64_t max_unread_bytes)
+    : callers_(callers), limit_(limit), max_unread_bytes_(max_unread_bytes) {
   watch_.Spawn(ExpelWithdrawn());
 }
 
@@ -114,6 +119,21 @@ void OpenCalls::Remove(Call& call) {
   }
   if (--by_tenant_[call.caller().tenant] == 0) by_tenant_.erase(call.caller().tenant);
   if (calls_.empty()) none_left_.NotifyAll();
+}
+
+absl::Status OpenCalls::AddUnread(const std::string& tenant, size_t bytes) {
+  uint64_t& unread = unread_[tenant];
+  if (bytes > kSmallResponseBytes && unread >= max_unread_bytes_) {
+    return Error(Reason::kLimitReached, "clients of the tenant ", Quoted(tenant), " have left ",
+                 FormatSize(max_unread_bytes_),
+                 " of responses unread (limits.unread); read or cancel those calls, and retry");
+  }
+  unread += bytes;
+  return absl::OkStatus();
+}
+
+void OpenCalls::RemoveUnread(const std::string& tenant, size_t bytes) {
+  if ((unread_[tenant] -= bytes) == 0) unread_.erase(tenant);
 }
 
 void OpenCalls::Close() {

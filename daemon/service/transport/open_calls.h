@@ -2,6 +2,7 @@
 #define DAEMON_SERVICE_TRANSPORT_OPEN_CALLS_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
@@ -23,7 +24,7 @@ struct RpcRoute;
 // Admits calls, and ends those in flight whose caller is no longer welcome.
 class OpenCalls {
  public:
-  OpenCalls(Callers& callers, size_t limit);
+  OpenCalls(Callers& callers, size_t limit, uint64_t max_unread_bytes);
 
   // Records a refusal in the audit trail.
   absl::StatusOr<Caller> Authorize(const Credentials& credentials, const RpcRoute& route);
@@ -31,6 +32,11 @@ class OpenCalls {
   // For a call that has its caller.
   absl::Status Add(Call& call);
   void Remove(Call& call);
+
+  // Counts a response until its client has taken it. A large one is refused while the tenant's
+  // clients have left too much unread.
+  absl::Status AddUnread(const std::string& tenant, size_t bytes);
+  void RemoveUnread(const std::string& tenant, size_t bytes);
 
   // Ends every call, and each that comes later, with SHUTTING_DOWN.
   void Close();
@@ -43,9 +49,11 @@ class OpenCalls {
 
   Callers& callers_;
   const size_t limit_;
+  const uint64_t max_unread_bytes_;
   bool closed_ = false;
   absl::flat_hash_set<Call*> calls_;
   absl::flat_hash_map<std::string, size_t> by_tenant_;
+  absl::flat_hash_map<std::string, uint64_t> unread_;  // By tenant.
   // Of callers that are limited to a sandbox.
   absl::flat_hash_map<std::string, size_t> by_sandbox_;
   size_t limited_ = 0;

@@ -46,6 +46,13 @@ Task<absl::StatusOr<google::protobuf::Message*>> Call::Receive() {
 
 Task<absl::Status> Call::Send(const google::protobuf::Message& response) {
   while (writes_ > 1) co_await progress_.Wait();
+  const size_t bytes = response.ByteSizeLong();
+  if (absl::Status room = open_calls_.AddUnread(caller_.tenant, bytes); !room.ok()) {
+    // To the handler this is a lost caller, so its command runs on.
+    aborter_.Spawn(AbortSoon(std::move(room)));
+    while (true) co_await progress_.Wait();
+  }
+  unread_.at(writes_) += bytes;
   if (Write(response)) ++writes_;
   co_return absl::OkStatus();
 }
@@ -59,6 +66,11 @@ void Call::Expel(absl::Status status) {
   if (std::exchange(expelled_, true)) return;
   Abort(std::move(status));
   if (writes_ > 0) handler_.Spawn(CancelIfStuck());
+}
+
+Task<> Call::AbortSoon(absl::Status status) {
+  co_await Yield();
+  Abort(std::move(status));
 }
 
 Task<> Call::CancelIfStuck() {
@@ -78,11 +90,16 @@ void Call::OnReceived(Received received) {
 
 void Call::OnSent() {
   --writes_;
+  open_calls_.RemoveUnread(caller_.tenant, unread_[0]);
+  unread_ = {unread_[1], 0};
   progress_.NotifyAll();
   if (outcome_ && writes_ == 0) Finish(*outcome_);
 }
 
-void Call::OnClosed() { open_calls_.Remove(*this); }
+void Call::OnClosed() {
+  open_calls_.RemoveUnread(caller_.tenant, unread_[0] + unread_[1]);
+  open_calls_.Remove(*this);
+}
 
 void Call::Observe(const absl::Status& outcome) {
   if (!observed_) return;

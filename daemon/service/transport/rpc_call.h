@@ -3,6 +3,8 @@
 #ifndef DAEMON_SERVICE_TRANSPORT_RPC_CALL_H_
 #define DAEMON_SERVICE_TRANSPORT_RPC_CALL_H_
 
+#include <array>
+#include <cstddef>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -70,6 +72,7 @@ class Call : public Exchange {
  private:
   absl::Status Admit();
   Task<> Serve();
+  Task<> AbortSoon(absl::Status status);
   Task<> CancelIfStuck();
   void Conclude(absl::Status status);
   void Observe(const absl::Status& outcome);
@@ -81,11 +84,13 @@ class Call : public Exchange {
   bool expelled_ = false;
   std::optional<Received> next_;
   std::shared_ptr<google::protobuf::Message> current_;
-  int writes_ = 0;  // That await their OnSent.
+  int writes_ = 0;                     // That await their OnSent.
+  std::array<size_t, 2> unread_ = {};  // The sizes of the responses on their way, oldest first.
   std::optional<absl::Status> outcome_;
   std::optional<ObservedCall> observed_;
   Condition progress_;
   TaskGroup handler_;
+  TaskGroup aborter_;
 };
 
 }  // namespace sandboxd

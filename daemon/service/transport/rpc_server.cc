@@ -17,6 +17,7 @@
 #include "base/async/worker_pool.h"
 #include "base/status_macros.h"
 #include "daemon/auth/callers.h"
+#include "daemon/config/policy.h"
 #include "daemon/service/transport/accept.h"
 #include "daemon/service/transport/connection_table.h"
 #include "daemon/service/transport/grpc_front.h"
@@ -69,9 +70,9 @@ bool TrustsFewerClients(const TlsMaterial& before, const TlsMaterial& now) {
 
 class Server : public RpcServer {
  public:
-  Server(const Routes& routes, Listeners listeners, Callers& callers, size_t max_calls)
+  Server(const Routes& routes, Listeners listeners, Callers& callers, const Limits& limits)
       : routes_(routes),
-        calls_(callers, max_calls),
+        calls_(callers, limits.calls, limits.unread_bytes),
         listeners_(std::move(listeners)),
         local_fronts_(routes, calls_, callers.authenticator(), listeners_.limits),
         tcp_connections_(listeners_.limits) {}
@@ -227,8 +228,8 @@ class Server : public RpcServer {
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Routes& routes,
                                                             Listeners listeners, Callers& callers,
-                                                            size_t max_calls) {
-  auto server = std::make_unique<Server>(routes, std::move(listeners), callers, max_calls);
+                                                            const Limits& limits) {
+  auto server = std::make_unique<Server>(routes, std::move(listeners), callers, limits);
   RETURN_IF_ERROR(server->Serve());
   return server;
 }

@@ -13,6 +13,7 @@ namespace sandboxd {
 
 class Callers;
 class Routes;
+struct Limits;
 
 // Serves routes over gRPC, with the standard health and reflection services. Only those
 // two are open to callers that it does not know.
@@ -21,7 +22,7 @@ class RpcServer {
   // `routes` and `callers` must outlive the server, and Stop must have finished before it is
   // destroyed.
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Routes& routes, Listeners listeners,
-                                                          Callers& callers, size_t max_calls);
+                                                          Callers& callers, const Limits& limits);
   virtual ~RpcServer() = default;
 
   // Fails unless it can serve under `settings`, whose addresses and limits must be as before.
