@@ -36,7 +36,7 @@ constexpr uint64_t kSecond = 1'000'000'000;
 constexpr uint64_t kMost = std::numeric_limits<int64_t>::max();
 
 constexpr auto kSizeUnits = std::to_array<Unit>({
-    {"b", 1},
+    {"b byte bytes", 1},
     {"k kb ki kib", uint64_t{1} << 10U},
     {"m mb mi mib", uint64_t{1} << 20U},
     {"g gb gi gib", uint64_t{1} << 30U},

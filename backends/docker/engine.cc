@@ -39,10 +39,8 @@ absl::Status Complaint(std::string_view message) {
                Printable(absl::StripAsciiWhitespace(message.substr(0, kMaxMessageBytes))));
 }
 
-Json Parse(std::string_view text) { return Json::parse(text, nullptr, /*allow_exceptions=*/false); }
-
 absl::Status Refusal(const http::Response& response) {
-  const auto message = At<std::string>(Parse(response.body), "/message");
+  const auto message = At<std::string>(ParseJson(response.body), "/message");
   absl::Status error = Complaint(
       message.empty() ? absl::StrCat("HTTP ", response.status, " ", response.body) : message);
   error.SetPayload(kRefusalPayload, absl::Cord(absl::StrCat(response.status)));
@@ -57,7 +55,7 @@ Task<absl::Status> ReadLog(http::ResponseStream& log) {
   while (true) {
     CO_ASSIGN_OR_RETURN(const std::optional<std::string> line, co_await log.ReadLine());
     if (!line) co_return absl::OkStatus();
-    const Json entry = Parse(*line);
+    const Json entry = ParseJson(*line);
     for (const char* const pointer : {"/errorDetail/message", "/error"}) {
       if (const auto error = At<std::string>(entry, pointer); !error.empty()) {
         co_return Complaint(error);
@@ -144,8 +142,9 @@ Task<absl::StatusOr<Json>> Engine::Ask(http::Request request) {
   if (!response.ok()) version_.clear();
   CO_RETURN_IF_ERROR(response);
   if (!response->succeeded() && response->status != kNothingToDo) co_return Refusal(*response);
-  Json json = response->body.empty() ? Json() : Parse(response->body);
-  if (json.is_discarded()) {
+  const std::string_view body = absl::StripAsciiWhitespace(response->body);
+  Json json = ParseJson(body);
+  if (json.is_null() && !body.empty() && body != "null") {
     co_return Error(Reason::kBackendFailed, address(), " is no container engine: it sends no JSON");
   }
   co_return json;

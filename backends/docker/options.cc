@@ -5,10 +5,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
-#include "backends/system/files.h"
 #include "base/credential_file.h"
 #include "base/status_macros.h"
+#include "base/text_file.h"
 
 namespace sandboxd::docker {
 namespace {
@@ -22,12 +21,10 @@ absl::StatusOr<std::string> ReadPem(Settings& settings, std::string_view key,
       key == "key_file" && !hidden.ok()) {
     return settings.Invalid(key, hidden.message());
   }
-  const Result<std::string> text = ReadSmallFile(AT_FDCWD, path);
-  if (!text.ok()) return settings.Invalid(key, "cannot be read: " + text.status().message);
-  if (!absl::StrContains(*text, mark) || absl::StrContains(*text, "ENCRYPTED")) {
-    return settings.Invalid(key, absl::StrCat("must name a PEM file with an unencrypted ", mark));
-  }
-  return std::string(absl::StripPrefix(*text, "\xEF\xBB\xBF"));
+  absl::StatusOr<std::string> text = ReadPemFile(path, "the file", mark);
+  if (!text.ok()) return settings.Invalid(key, text.status().message());
+  if (!absl::StrContains(*text, "ENCRYPTED")) return text;
+  return settings.Invalid(key, "has a passphrase; write the key without one with `openssl pkey`");
 }
 
 absl::StatusOr<http::Endpoint> ReadEndpoint(Settings& settings) {

@@ -13,9 +13,9 @@
 #include "absl/strings/strip.h"
 #include "backends/http/client.h"
 #include "backends/http/origin.h"
-#include "backends/system/files.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "daemon/core/error.h"
 #include "daemon/core/secret_access.h"
 #include "daemon/secrets/secret_value.h"
@@ -79,11 +79,8 @@ absl::Status ReadServer(Settings& table, Config& config) {
   ASSIGN_OR_RETURN(config.endpoint.proxy, table.GetString("proxy", ""));
   ASSIGN_OR_RETURN(const auto ca_file, table.GetPath("ca_file", "", std::filesystem::path()));
   if (!ca_file.empty()) {
-    const Result<std::string> roots = ReadSmallFile(AT_FDCWD, ca_file);
-    if (!roots.ok()) return table.Invalid("ca_file", "cannot be read: " + roots.status().message);
-    if (!absl::StrContains(*roots, "CERTIFICATE")) {
-      return table.Invalid("ca_file", "must name a PEM file of certificates");
-    }
+    const absl::StatusOr<std::string> roots = ReadPemFile(ca_file, "the file", "CERTIFICATE");
+    if (!roots.ok()) return table.Invalid("ca_file", roots.status().message());
     config.endpoint.roots = *roots;
   }
   if (traits.url.empty()) {

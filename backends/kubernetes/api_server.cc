@@ -8,12 +8,11 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 #include "absl/time/clock.h"
-#include "backends/system/files.h"
 #include "base/async/event_loop.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "daemon/core/error.h"
 
 namespace sandboxd::kubernetes {
@@ -136,9 +135,10 @@ Task<absl::StatusOr<Credential>> ApiServer::FetchCredential() const {
   if (access_.plugin) co_return co_await RunExecPlugin(*access_.plugin);
   Credential credential = {.token = access_.token};
   if (access_.token_file.empty()) co_return credential;
-  const Result<std::string> text = ReadSmallFile(AT_FDCWD, access_.token_file);
-  if (!text.ok()) co_return Error(Reason::kBackendUnavailable, text.status().message);
-  credential.token = Secret(absl::StripAsciiWhitespace(absl::StripPrefix(*text, "\xEF\xBB\xBF")));
+  constexpr size_t kMaxTokenFileBytes = size_t{64} << 10U;
+  const auto text = ReadTextFile(access_.token_file, "the token file", kMaxTokenFileBytes);
+  if (!text.ok()) co_return Error(Reason::kBackendUnavailable, text.status().message());
+  credential.token = Secret(absl::StripAsciiWhitespace(*text));
   // The kubelet replaces a service account's token well before it expires.
   credential.expiry = absl::Now() + absl::Minutes(1);
   co_return credential;

@@ -20,6 +20,7 @@
 #include "base/credential_file.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "base/text_file.h"
 
 namespace sandboxd::kubernetes {
 namespace {
@@ -69,7 +70,7 @@ absl::StatusOr<std::string> ReadPem(const Json& object, const std::string& key,
   std::string pem;
   if (data.empty()) {
     if (key == "client-key") RETURN_IF_ERROR(CheckOutOfSandboxesSight(folder / file));
-    ASSIGN_OR_RETURN(pem, BackendStatusOr(ReadSmallFile(AT_FDCWD, folder / file)));
+    ASSIGN_OR_RETURN(pem, ReadTextFile(folder / file, key, kMaxPemBytes));
   } else if (!absl::Base64Unescape(data, &pem)) {
     return BadKubeconfig(key, "-data is not base64");
   }

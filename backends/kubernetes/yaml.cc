@@ -1,5 +1,6 @@
 #include "backends/kubernetes/yaml.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdlib>
 #include <map>
@@ -33,6 +34,16 @@ Json TypedScalar(const std::string& text) {
   return text;
 }
 
+// Copying and printing recurse.
+constexpr size_t kMaxYamlDepth = 64;
+
+size_t LevelsOf(const Json& value) {
+  if (!value.is_structured()) return 0;
+  size_t deepest = 0;
+  for (const Json& child : value) deepest = std::max(deepest, LevelsOf(child));
+  return deepest + 1;
+}
+
 // It reports as the parser does, by exceptions.
 class JsonBuilder : public YAML::EventHandler {
  public:
@@ -54,6 +65,7 @@ class JsonBuilder : public YAML::EventHandler {
     if (!anchors_.contains(anchor)) Fail("an alias stands within its own anchor");
     copied_bytes_ += TextOf(anchors_[anchor]).size();
     if (copied_bytes_ > kMaxCopiedBytes) Fail("aliases stand for more than 1 MiB");
+    CheckDepth(mark, LevelsOf(anchors_[anchor]));
     Add(mark, YAML::NullAnchor, anchors_[anchor]);
   }
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
@@ -66,11 +78,13 @@ class JsonBuilder : public YAML::EventHandler {
   }
   void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                        YAML::EmitterStyle::value /*style*/) override {
+    CheckDepth(mark, 1);
     open_.push_back({Json::array(), mark, anchor});
   }
   void OnSequenceEnd() override { Close(); }
   void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                   YAML::EmitterStyle::value /*style*/) override {
+    CheckDepth(mark, 1);
     open_.push_back({Json::object(), mark, anchor});
   }
   void OnMapEnd() override { Close(); }
@@ -85,6 +99,12 @@ class JsonBuilder : public YAML::EventHandler {
   };
 
   [[noreturn]] void Fail(const std::string& why) const { throw YAML::ParserException(mark_, why); }
+
+  void CheckDepth(const YAML::Mark& mark, size_t added_levels) {
+    mark_ = mark;
+    if (open_.size() + added_levels <= kMaxYamlDepth) return;
+    Fail(absl::StrCat("it nests more than ", kMaxYamlDepth, " levels deep"));
+  }
 
   void Close() {
     Collection closed = std::move(open_.back());

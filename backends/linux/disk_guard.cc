@@ -18,8 +18,7 @@ using std::chrono::milliseconds;
 
 // Looking is cheap, so it is done before even a fast writer could have reached the floor.
 milliseconds TimeToFill(uint64_t bytes) {
-  constexpr uint64_t kBytesPerMillisecond = uint64_t{4} << 20U;
-  return milliseconds(std::clamp<uint64_t>(bytes / kBytesPerMillisecond, 25, 1000));
+  return std::clamp(DiskGuard::TimeToWrite(bytes), milliseconds(25), milliseconds(1000));
 }
 
 }  // namespace
@@ -27,10 +26,16 @@ milliseconds TimeToFill(uint64_t bytes) {
 DiskGuard::DiskGuard(std::filesystem::path directory, uint64_t floor_bytes, Measure measure)
     : directory_(std::move(directory)), floor_bytes_(floor_bytes), measure_(std::move(measure)) {}
 
+milliseconds DiskGuard::TimeToWrite(uint64_t bytes) {
+  constexpr uint64_t kBytesPerMillisecond = uint64_t{4} << 20U;
+  return milliseconds(bytes / kBytesPerMillisecond);
+}
+
 DiskGuard::Space DiskGuard::ReadSpace() const {
   struct statvfs disk = {};
   if (statvfs(directory_.c_str(), &disk) != 0) return {};
-  return {FreeSpace(disk), std::min<uint64_t>(floor_bytes_, disk.f_blocks * disk.f_frsize / 10)};
+  return {FreeSpace(disk), std::min<uint64_t>(floor_bytes_, disk.f_blocks * disk.f_frsize / 10),
+          (disk.f_blocks - disk.f_bfree) * disk.f_frsize};
 }
 
 absl::Status DiskGuard::CheckRoom() const {
@@ -49,6 +54,13 @@ void DiskGuard::Add(const std::string& id) {
 void DiskGuard::Remove(const std::string& id) {
   sandboxes_.erase(id);
   removed_.NotifyAll();
+}
+
+void DiskGuard::Evict(const std::string& id, std::string why) {
+  const auto found = sandboxes_.find(id);
+  if (found == sandboxes_.end() || found->second.eviction) return;
+  found->second.eviction = {EndReason::kDiskPressure, std::move(why)};
+  evicted_.NotifyAll();
 }
 
 Task<Ending> DiskGuard::AwaitEviction(std::string id) {
@@ -103,11 +115,8 @@ Task<std::optional<std::string>> DiskGuard::EvictOne(uint64_t floor) {
   for (size_t i = 0; i < ids.size(); ++i) {
     if (sandboxes_.contains(ids[i])) sandboxes_[ids[i]].baseline = (*sizes)[i];
   }
-  sandboxes_[*culprit].eviction = {
-      EndReason::kDiskPressure,
-      absl::StrCat("the host's free disk space fell below ", FormatSize(floor),
-                   ", and this sandbox had grown most, by ", FormatSize(most_growth))};
-  evicted_.NotifyAll();
+  Evict(*culprit, absl::StrCat("the host's free disk space fell below ", FormatSize(floor),
+                               ", and this sandbox had grown most, by ", FormatSize(most_growth)));
   co_return culprit;
 }
 

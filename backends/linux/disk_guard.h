@@ -1,6 +1,7 @@
 #ifndef BACKENDS_LINUX_DISK_GUARD_H_
 #define BACKENDS_LINUX_DISK_GUARD_H_
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -32,10 +33,17 @@ class DiskGuard {
   absl::Status CheckRoom() const;
 
   uint64_t floor() const { return ReadSpace().floor; }
+  uint64_t used() const { return ReadSpace().used; }
+
+  // The least time in which sandboxes could write this much.
+  static std::chrono::milliseconds TimeToWrite(uint64_t bytes);
 
   void Add(const std::string& id);
   // Call it once the sandbox's files are gone.
   void Remove(const std::string& id);
+
+  // Ends a sandbox for another cause than the floor.
+  void Evict(const std::string& id, std::string why);
 
   Task<Ending> AwaitEviction(std::string id);
 
@@ -43,6 +51,7 @@ class DiskGuard {
   struct Space {
     uint64_t free = 0;
     uint64_t floor = 0;
+    uint64_t used = 0;
   };
   struct Guarded {
     uint64_t baseline = 0;  // Its size at the last eviction.

@@ -15,6 +15,7 @@
 #include "backends/linux/layer_stack.h"
 #include "backends/linux/linux_storage.h"
 #include "backends/linux/sandbox_maker.h"
+#include "backends/linux/volume_guard.h"
 #include "backends/system/status.h"
 #include "base/async/worker_pool.h"
 
@@ -23,6 +24,7 @@ namespace {
 
 struct LinuxOptions {
   uint64_t min_free_space = uint64_t{512} << 20U;
+  uint64_t max_volume_size = uint64_t{256} << 30U;
   std::optional<IdRange> ids;
 };
 
@@ -39,7 +41,10 @@ class LinuxBackend : public Backend {
                     [this](std::vector<std::string> ids) {
                       return guard_worker_.Run(
                           [this, ids = std::move(ids)] { return maker_->MeasureDisks(ids); });
-                    }) {}
+                    }),
+        volume_guard_(options.max_volume_size, "backends." + context_.name + ".max_volume_size",
+                      disk_guard_,
+                      [this](const std::string& tree) { return MeasureVolume(tree); }) {}
 
   Task<BackendOffer> Probe() override {
     maker_.reset();  // That of a failed probe would take the next one's cgroups with it.
@@ -62,6 +67,7 @@ class LinuxBackend : public Backend {
       std::string id, SandboxSpec spec, std::chrono::nanoseconds backstop) override {
     CO_RETURN_IF_ERROR(CheckLimits(spec.resources));
     CO_RETURN_IF_ERROR(disk_guard_.CheckRoom());
+    CO_RETURN_IF_ERROR(volume_guard_.CheckRoom(WritableVolumes(spec)));
     GuestConfig config = NewGuestConfig(spec, backstop);
     CO_ASSIGN_OR_RETURN(const FileSources sources, ResolveSources(spec, config));
     const bool uses_store =
@@ -97,6 +103,7 @@ class LinuxBackend : public Backend {
         BackendStatus(co_await destroyers_.Run([this, id] { return maker_->Destroy(id); })));
     ids_.Return(id);
     disk_guard_.Remove(id);
+    volume_guard_.Remove(id);
     frozen_guests_.erase(id);
     co_return absl::OkStatus();
   }
@@ -194,8 +201,27 @@ class LinuxBackend : public Backend {
     return sources;
   }
 
+  std::vector<VolumeGuard::Volume> WritableVolumes(const SandboxSpec& spec) const {
+    std::vector<VolumeGuard::Volume> volumes;
+    for (const Mount& mount : spec.mounts) {
+      if (mount.volume.empty() || mount.read_only || !store_) continue;
+      const auto stack = LayerStack::FromHandle(mount.contents.handle, *store_);
+      if (stack.ok() && !stack->layers.empty())
+        volumes.push_back({*stack->layers[0].tree, mount.volume});
+    }
+    return volumes;
+  }
+
+  Task<Result<uint64_t>> MeasureVolume(const std::string& tree) {
+    return measurers_.Run([this, folder = store_->directory() / tree]() -> Result<uint64_t> {
+      ASSIGN_OR_RETURN(const std::vector<uint64_t> sizes, maker_->launcher().Measure({{folder}}));
+      return sizes[0];
+    });
+  }
+
   std::unique_ptr<Box> OpenBox(const std::string& id, const SandboxSpec& spec) {
     disk_guard_.Add(id);
+    volume_guard_.Add(id, WritableVolumes(spec));
     return std::make_unique<LinuxBox>(*this, id, spec.resources.disk_bytes != 0);
   }
 
@@ -224,6 +250,7 @@ class LinuxBackend : public Backend {
   WorkerPool freezers_{2};
   WorkerPool guard_worker_{1};
   DiskGuard disk_guard_;
+  VolumeGuard volume_guard_;
 };
 
 absl::StatusOr<LinuxOptions> ReadOptions(Settings& settings, IdRange usual) {
@@ -231,6 +258,10 @@ absl::StatusOr<LinuxOptions> ReadOptions(Settings& settings, IdRange usual) {
   LinuxOptions options;
   ASSIGN_OR_RETURN(options.min_free_space,
                    settings.GetSize("min_free_space", options.min_free_space));
+  ASSIGN_OR_RETURN(options.max_volume_size,
+                   settings.GetSize("max_volume_size", options.max_volume_size));
+  if (options.max_volume_size == 0)
+    return settings.Invalid("max_volume_size", "must be more than 0");
   ASSIGN_OR_RETURN(const int64_t first,
                    settings.GetInteger("first_id", usual.first, kIdsPerSandbox, kIdLimit));
   ASSIGN_OR_RETURN(const int64_t count,

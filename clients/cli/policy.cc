@@ -7,9 +7,9 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "clients/cli/cells.h"
 #include "clients/cli/json.h"
-#include "clients/cpp/text_file.h"
 #include "google/protobuf/struct.pb.h"
 
 namespace sandboxd::cli {
@@ -18,8 +18,7 @@ namespace {
 constexpr size_t kMaxPolicyBytes = 1 << 20;
 
 absl::StatusOr<v1::CreateSandboxRequest> ReadPolicyFile(const std::string& path) {
-  ASSIGN_OR_RETURN(const std::string json,
-                   client::ReadTextFile(path, "the policy file", kMaxPolicyBytes));
+  ASSIGN_OR_RETURN(const std::string json, ReadTextFile(path, "the policy file", kMaxPolicyBytes));
   const std::string source = "the policy file " + Quoted(path);
   // A Struct also refuses a repeated key, of which a message would silently keep one.
   google::protobuf::Struct top;

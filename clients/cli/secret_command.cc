@@ -12,11 +12,11 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "clients/cli/cells.h"
 #include "clients/cli/io.h"
 #include "clients/cli/json.h"
 #include "clients/cpp/admin.h"
-#include "clients/cpp/text_file.h"
 
 namespace sandboxd::cli {
 namespace {
@@ -38,7 +38,7 @@ absl::StatusOr<std::string> AskUnseen(const termios& before, const std::stop_tok
 }
 
 absl::StatusOr<std::string> ReadValue(const std::string& file, const std::stop_token& stop) {
-  if (!file.empty()) return client::ReadTextFile(file, "the secret's file", kMaxInputBytes);
+  if (!file.empty()) return ReadTextFile(file, "the secret's file", kMaxInputBytes);
   if (termios terminal = {}; tcgetattr(STDIN_FILENO, &terminal) == 0)
     return AskUnseen(terminal, stop);
   std::string bytes;
@@ -48,7 +48,7 @@ absl::StatusOr<std::string> ReadValue(const std::string& file, const std::stop_t
     if (piece.empty()) break;
     bytes += piece;
   }
-  return client::AsText(bytes, "stdin", kMaxInputBytes);
+  return AsText(bytes, "stdin", kMaxInputBytes);
 }
 
 // Where and how it is sent: as the flags say, or with no --host as it is now.

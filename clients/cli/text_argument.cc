@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "clients/cli/io.h"
-#include "clients/cpp/text_file.h"
 
 namespace sandboxd::cli {
 
@@ -23,7 +23,7 @@ absl::StatusOr<std::string> ReadTextArgument(const std::string& given, std::stri
     if (piece.empty()) break;
     bytes += piece;
   }
-  ASSIGN_OR_RETURN(std::string text, client::AsText(bytes, what, kMaxBytes));
+  ASSIGN_OR_RETURN(std::string text, AsText(bytes, what, kMaxBytes));
   if (IsUtf8(text)) return text;
   return absl::InvalidArgumentError(absl::StrCat(what, " is not UTF-8; save it as that"));
 }

@@ -10,7 +10,7 @@
 #include "absl/strings/string_view.h"
 #include "base/status_macros.h"
 #include "base/text.h"
-#include "clients/cpp/text_file.h"
+#include "base/text_file.h"
 #include "clients/cpp/variable.h"
 
 namespace sandboxd::client {

@@ -13,12 +13,10 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/text.h"
-#include "clients/cpp/text_file.h"
+#include "base/text_file.h"
 
 namespace sandboxd::client {
 namespace {
-
-constexpr size_t kMaxPemBytes = 4 << 20;
 
 using Bio = std::unique_ptr<BIO, decltype(&BIO_free)>;
 using Certificate = std::unique_ptr<X509, decltype(&X509_free)>;

@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "base/toml/toml_text.h"
 #include "daemon/core/error.h"
 #include "toml++/toml.h"
 
@@ -18,8 +19,6 @@ namespace {
 constexpr size_t kMaxDepth = 64;
 // A Tree finds a key by comparing it with every other.
 constexpr size_t kMaxKeys = 1024;
-// The TOML parser recurses once for each dot of a key.
-constexpr size_t kMaxTomlDots = 4096;
 // Far beyond any true count, and safe to add up.
 constexpr uint64_t kMaxCount = uint64_t{1} << 40U;
 
@@ -177,13 +176,9 @@ absl::StatusOr<Tree> ParseJsonObject(std::string_view text) {
 }
 
 absl::StatusOr<Tree> ParseToml(std::string_view text) {
-  if (std::cmp_greater(std::ranges::count(text, '.'), kMaxTomlDots)) return TooLarge();
-  try {
-    return FromToml(toml::parse(text), 0);
-  } catch (const toml::parse_error& error) {
-    return Error(Reason::kInvalidArgument, "it is not valid TOML, in line ",
-                 error.source().begin.line, ": ", Printable(error.description()));
-  }
+  const absl::StatusOr<toml::table> table = ParseTomlText(text, "line ");
+  if (!table.ok()) return Error(Reason::kInvalidArgument, table.status().message());
+  return FromToml(*table, 0);
 }
 
 std::string JsonLine(const Tree& tree) {

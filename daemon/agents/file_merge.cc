@@ -11,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
+#include "base/text.h"
 #include "daemon/agents/documents.h"
 #include "daemon/core/error.h"
 
@@ -18,7 +19,8 @@ namespace sandboxd {
 namespace {
 
 absl::StatusOr<Tree> ParseAs(FileMerge format, std::string_view text) {
-  absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
+  if (StartsAsUtf16(text)) return Error(Reason::kInvalidArgument, "it is UTF-16; save it as UTF-8");
+  text = WithoutByteOrderMark(text);
   if (absl::StripAsciiWhitespace(text).empty()) return Tree::object();
   return format == FileMerge::kJson ? ParseJsonObject(text) : ParseToml(text);
 }

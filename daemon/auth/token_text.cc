@@ -11,9 +11,8 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 #include "base/text.h"
-#include "daemon/config/config_text.h"
+#include "base/text_file.h"
 #include "daemon/core/error.h"
 
 namespace sandboxd {
@@ -66,13 +65,12 @@ absl::StatusOr<std::string> DigestOfBearer(std::string_view authorization) {
 }
 
 absl::StatusOr<std::string> DigestOfFile(const std::filesystem::path& file) {
-  const absl::StatusOr<std::string> contents = ReadConfigText(file);
+  const absl::StatusOr<std::string> contents = ReadTextFile(file, "the file", 4 * kMostBytes);
   if (!contents.ok()) {
     return absl::InvalidArgumentError(
         absl::StrCat("callers.token_file: ", contents.status().message()));
   }
-  const std::string_view text =
-      absl::StripAsciiWhitespace(absl::StripPrefix(*contents, "\xEF\xBB\xBF"));
+  const std::string_view text = absl::StripAsciiWhitespace(*contents);
   if (IsTokenText(text)) return DigestOf(text);
   return absl::InvalidArgumentError(absl::StrCat("callers.token_file: ", Quoted(file.native()),
                                                  " must hold one token of ", kTextRule,

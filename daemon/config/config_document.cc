@@ -16,13 +16,16 @@
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "base/text_file.h"
+#include "base/toml/toml_text.h"
 #include "base/units.h"
-#include "daemon/config/config_text.h"
 #include "daemon/config/nearest_key.h"
 #include "toml++/toml.h"
 
 namespace sandboxd {
 namespace {
+
+constexpr size_t kMaxConfigBytes = size_t{4} << 20U;
 
 // A quoted key with a dot in it is one key, and must not pass for a path.
 std::string Dotted(std::string_view table, std::string_view key) {
@@ -342,13 +345,9 @@ absl::StatusOr<std::unique_ptr<ConfigDocument>> ConfigDocument::Read(
   for (const auto& [flag, key, value] : flags) contents.flags.try_emplace(key, flag, value);
   if (file) {
     contents.file = *file;
-    ASSIGN_OR_RETURN(const std::string text, ReadConfigText(*file));
-    try {
-      contents.written = toml::parse(text);
-    } catch (const toml::parse_error& error) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          contents.Locate(error.source()), "not valid TOML: ", Printable(error.description())));
-    }
+    ASSIGN_OR_RETURN(const std::string text,
+                     ReadTextFile(*file, "the config file", kMaxConfigBytes));
+    ASSIGN_OR_RETURN(contents.written, ParseTomlText(text, Printable(file->native()) + ":"));
   }
   return std::make_unique<TomlDocument>(std::move(contents));
 }

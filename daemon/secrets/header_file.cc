@@ -6,7 +6,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "daemon/core/secret_access.h"
@@ -17,7 +16,7 @@ namespace sandboxd {
 absl::StatusOr<std::vector<std::pair<std::string, Secret>>> ReadHeaderFile(
     const std::filesystem::path& file) {
   ASSIGN_OR_RETURN(const Secret contents, ReadPrivateFile(file, size_t{16} << 10U));
-  const std::string_view text = absl::StripPrefix(SecretAccess::Reveal(contents), "\xEF\xBB\xBF");
+  const std::string_view text = WithoutByteOrderMark(SecretAccess::Reveal(contents));
   const auto fits_name = [](char each) {
     return absl::ascii_isalnum(each) || each == '-' || each == '_';
   };

@@ -164,7 +164,7 @@ TEST_F(SecretStoreTest, RefusesABadValueWithoutQuotingIt) {
       {"\n", "is empty"},
       {"made-up", "from 8 to 16384"},
       {"made-up" + std::string(16378, 'x'), "from 8 to 16384"},
-      {"made-up" + std::string(100'000, 'x'), "more than 16384 bytes"},
+      {"made-up" + std::string(100'000, 'x'), "more than 32768 bytes"},
       {"made-up-value\r\nx-other: 1", "more than one line"},
       {"made-up\tvalue", "not printable"},
       {"made-up-välue", "not printable"},

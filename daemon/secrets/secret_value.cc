@@ -6,7 +6,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "daemon/core/error.h"
@@ -20,11 +19,10 @@ absl::StatusOr<Secret> CleanValue(const Secret& written) {
     return Error(Reason::kInvalidArgument, "the value ", why...);
   };
   std::string_view value = SecretAccess::Reveal(written);
-  if (value.starts_with("\xFF\xFE") || value.starts_with("\xFE\xFF") ||
-      value.substr(0, 2).find('\0') != std::string_view::npos) {
+  if (StartsAsUtf16(value)) {
     return invalid("is UTF-16, or not text at all; save it as UTF-8");
   }
-  value = absl::StripAsciiWhitespace(absl::StripPrefix(value, "\xEF\xBB\xBF"));
+  value = absl::StripAsciiWhitespace(WithoutByteOrderMark(value));
   if (value.empty()) return invalid("is empty");
   if (value.find_first_of("\r\n") != std::string_view::npos) {
     return invalid("has more than one line; give the secret alone");

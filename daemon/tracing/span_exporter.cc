@@ -16,10 +16,10 @@
 #include "absl/strings/str_cat.h"
 #include "backends/http/client.h"
 #include "backends/http/route.h"
-#include "backends/system/files.h"
 #include "base/async/task_group.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "daemon/secrets/header_file.h"
 #include "daemon/telemetry/log.h"
 #include "daemon/telemetry/metrics.h"
@@ -57,12 +57,8 @@ absl::StatusOr<Receiver> ReceiverOf(const TracingSettings& settings) {
                                    .timeout = kExportTimeout,
                                    .max_reply_bytes = size_t{1} << 20U}};
   if (!settings.ca_file.empty()) {
-    const Result<std::string> roots = ReadSmallFile(AT_FDCWD, settings.ca_file.c_str());
-    if (!roots.ok() || !absl::StrContains(*roots, "-----BEGIN CERTIFICATE-----")) {
-      return BadSetting("ca_file", absl::StrCat(Quoted(settings.ca_file.native()),
-                                                roots.ok() ? " holds no certificate in PEM"
-                                                           : " is missing or cannot be read"));
-    }
+    const auto roots = ReadPemFile(settings.ca_file, "the file", "CERTIFICATE");
+    if (!roots.ok()) return BadSetting("ca_file", roots.status().message());
     receiver.endpoint.roots = *roots;
   }
   if (!settings.headers_file.empty()) {

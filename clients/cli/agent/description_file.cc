@@ -11,12 +11,12 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "clients/cli/agent/skill_folder.h"
 #include "clients/cli/cells.h"
 #include "clients/cli/flag_values.h"
 #include "clients/cli/json.h"
 #include "clients/cli/manifest/toml_fields.h"
-#include "clients/cpp/text_file.h"
 
 namespace sandboxd::cli {
 namespace {
@@ -31,8 +31,7 @@ absl::StatusOr<std::string> ReadTextOrFile(const TomlFields& top, const std::str
   if (!top.Has(file_key)) return top.Text(key);
   if (top.Has(key)) return top.Invalid(file_key, "cannot stand with " + key);
   ASSIGN_OR_RETURN(const std::string path, top.Text(file_key));
-  absl::StatusOr<std::string> text =
-      client::ReadTextFile(folder / path, "the file", kMaxDescriptionBytes);
+  absl::StatusOr<std::string> text = ReadTextFile(folder / path, "the file", kMaxDescriptionBytes);
   if (!text.ok()) return top.Invalid(file_key, text.status().message());
   if (text->empty()) return top.Invalid(file_key, Quoted(path) + " is empty");
   if (!IsUtf8(*text)) return top.Invalid(file_key, Quoted(path) + " is not UTF-8; save it as that");
@@ -85,7 +84,8 @@ absl::Status ReadTables(const TomlFields& top, v1::AgentDescription& description
     std::ostringstream json;
     json << toml::json_formatter(fields.table(), toml::format_flags::quote_dates_and_times);
     const absl::Status parsed = ParseJson(json.str(), "it", (*description.mutable_native())[kind]);
-    if (!parsed.ok()) return kinds.Invalid(kind, "holds a value that JSON cannot, such as inf");
+    if (!parsed.ok())
+      return kinds.Invalid(kind, "nests too deep, or holds a value that JSON cannot, such as inf");
   }
   return absl::OkStatus();
 }

@@ -20,11 +20,11 @@
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "base/unique_fd.h"
 #include "clients/cli/copy/archive.h"
 #include "clients/cli/io.h"
 #include "clients/cli/manifest/manifest_flags.h"
-#include "clients/cpp/text_file.h"
 
 namespace sandboxd::cli {
 namespace {
@@ -124,7 +124,7 @@ absl::StatusOr<std::set<std::string>> FindWhatStaysHere(const fs::path& folder) 
     } else if (fs::is_regular_file(status) && name.ends_with("/config") &&
                absl::StrContains("/" + name, "/.git/")) {
       const absl::StatusOr<std::string> config =
-          client::ReadTextFile(entry->path(), "git's config", kMaxGitConfigBytes);
+          ReadTextFile(entry->path(), "git's config", kMaxGitConfigBytes);
       if (config.ok() && !HoldsCredential(*config)) continue;
       Warn(absl::StrCat("left out ", Quoted(name), ", which may hold a credential"));
       paths.insert(name);

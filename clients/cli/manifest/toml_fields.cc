@@ -7,34 +7,19 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "base/text_file.h"
+#include "base/toml/toml_text.h"
 #include "base/units.h"
-#include "clients/cpp/text_file.h"
 
 namespace sandboxd::cli {
 
 absl::StatusOr<toml::table> ReadTomlFile(const std::string& file, std::string_view kind,
                                          size_t max_bytes) {
-  ASSIGN_OR_RETURN(const std::string text, client::ReadTextFile(file, kind, max_bytes));
-  const auto refuse = [&](size_t line, std::string_view why) {
-    return absl::InvalidArgumentError(absl::StrCat(Printable(file), ":", line, ": ", why));
-  };
-  size_t number = 0;
-  for (const std::string_view line : absl::StrSplit(text, '\n')) {
-    ++number;
-    if (!IsUtf8(line)) return refuse(number, "the line is not UTF-8; save the file as UTF-8");
-    if (absl::StripSuffix(line, "\r").find('\r') != std::string_view::npos) {
-      return refuse(number, "a line ends with a lone CR; save the file with LF or CRLF");
-    }
-  }
-  try {
-    return toml::parse(text);
-  } catch (const toml::parse_error& error) {
-    return refuse(error.source().begin.line, "not valid TOML: " + Printable(error.description()));
-  }
+  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(file, kind, max_bytes));
+  return ParseTomlText(text, Printable(file) + ":");
 }
 
 std::vector<std::string> TomlFields::Keys() const {

@@ -5,14 +5,13 @@
 #include <climits>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/strip.h"
 #include "base/status_macros.h"
+#include "base/text.h"
 #include "clients/cli/io.h"
 
 namespace sandboxd::cli::mcp {
 namespace {
 
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr int kStallMilliseconds = 1000;
 
 }  // namespace
@@ -21,7 +20,7 @@ absl::StatusOr<bool> LineReader::Next(Line& line) {
   while (!ended_) {
     line = {};
     RETURN_IF_ERROR(ReadLine(line));
-    const std::string_view text = absl::StripPrefix(line.text, kByteOrderMark);
+    const std::string_view text = WithoutByteOrderMark(line.text);
     if (line.too_long || !absl::StripAsciiWhitespace(text).empty()) return true;
   }
   return false;

@@ -63,7 +63,7 @@ absl::Status ReadAgentTime(std::string_view field, const google::protobuf::Durat
 
 // The programs pass over a skill in silence if it has a byte-order mark or lacks these.
 absl::Status CleanSkillText(const std::string& field, std::string& text) {
-  text = absl::StrReplaceAll(absl::StripPrefix(text, "\xEF\xBB\xBF"), {{"\r\n", "\n"}});
+  text = absl::StrReplaceAll(WithoutByteOrderMark(text), {{"\r\n", "\n"}});
   if (!IsUtf8(text) || absl::StrContains(text, '\0')) {
     return InvalidField(field, "has a SKILL.md that is not UTF-8");
   }

@@ -7,7 +7,6 @@
 
 #include <cerrno>
 #include <filesystem>
-#include <fstream>
 #include <memory>
 #include <string_view>
 #include <system_error>
@@ -16,6 +15,7 @@
 #include "base/credential_file.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "daemon/telemetry/log.h"
 
 namespace sandboxd {
@@ -39,8 +39,12 @@ absl::Status CheckReadable(std::string_view key, const std::filesystem::path& fi
   }
   // It is read again when it changes.
   std::error_code error;
-  if (std::filesystem::is_regular_file(file, error)) return absl::OkStatus();
-  return Unusable(key, file, "is not a regular file; give the path of a PEM file");
+  if (!std::filesystem::is_regular_file(file, error)) {
+    return Unusable(key, file, "is not a regular file; give the path of a PEM file");
+  }
+  const absl::Status text = ReadTextFile(file, "the PEM file", kMaxPemBytes).status();
+  if (text.ok()) return text;
+  return absl::FailedPreconditionError(absl::StrCat("tls.", key, ": ", text.message()));
 }
 
 absl::Status CheckCertificates(std::string_view key, const std::filesystem::path& file,
@@ -91,13 +95,9 @@ absl::Status CheckTlsFiles(const TlsSettings& tls) {
 }
 
 std::string PemIn(const std::filesystem::path& file) {
-  constexpr size_t kMaxPemBytes = size_t{4} << 20U;
-  std::error_code error;  // Also for what is not a regular file.
-  const uintmax_t size = std::filesystem::file_size(file, error);
-  if (error || size > kMaxPemBytes) return "";
-  std::string text(size, '\0');
-  const bool whole = std::ifstream(file).read(text.data(), std::ssize(text)).good();
-  return whole ? text : "";
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(file, error)) return "";
+  return ReadTextFile(file, "", kMaxPemBytes).value_or("");
 }
 
 }  // namespace
@@ -118,7 +118,7 @@ absl::StatusOr<TlsMaterial> ReadTlsFiles(const TlsSettings& tls) {
   // Without its roots, the server would ask for no client certificate.
   if (material.certificate.empty() || material.key.empty() ||
       material.client_ca.empty() != tls.client_ca.empty()) {
-    return absl::FailedPreconditionError("tls: a file cannot be read, or is larger than 4 MiB");
+    return absl::FailedPreconditionError("tls: a file cannot be read");
   }
   return material;
 }

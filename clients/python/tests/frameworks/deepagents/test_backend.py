@@ -68,10 +68,10 @@ def test_running_out_of_memory_is_named(client):
     assert "memory" in response.output
 
 
-def test_an_edit_that_is_too_long_for_a_command_says_so(backend, box):
+def test_an_edit_may_be_longer_than_one_argument(backend, box):
     box.files.write("a.txt", "old")
-    assert "too long" in backend.edit("/workspace/a.txt", "old", "я" * 20_000).error
-    assert box.files.read("a.txt") == b"old"
+    assert backend.edit("/workspace/a.txt", "old", "я" * 20_000).error is None
+    assert box.files.read_text("a.txt") == "я" * 20_000
 
 
 async def test_each_file_of_a_transfer_has_its_own_error(call, backend, box):

@@ -1,4 +1,4 @@
-#include "clients/cpp/text_file.h"
+#include "base/text_file.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -6,13 +6,14 @@
 #include <array>
 #include <cerrno>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 #include "base/text.h"
 #include "base/unique_fd.h"
+#include "base/units.h"
 
-namespace sandboxd::client {
+namespace sandboxd {
 namespace {
 
 // Not the code for errno, which may be UNAVAILABLE and so be taken for a missing daemon.
@@ -26,13 +27,14 @@ absl::Status CannotRead(int error, std::string_view what) {
 absl::StatusOr<std::string> AsText(std::string_view bytes, std::string_view what,
                                    size_t max_bytes) {
   if (bytes.size() > max_bytes) {
-    return absl::InvalidArgumentError(absl::StrCat(what, " has more than ", max_bytes, " bytes"));
+    return absl::InvalidArgumentError(
+        absl::StrCat(what, " is larger than ", FormatSize(max_bytes)));
   }
-  if (absl::StrContains(bytes, '\0')) {
+  if (StartsAsUtf16(bytes) || absl::StrContains(bytes, '\0')) {
     return absl::InvalidArgumentError(
         absl::StrCat(what, " is UTF-16 or binary; save it as UTF-8 text"));
   }
-  return std::string(absl::StripPrefix(bytes, "\xEF\xBB\xBF"));
+  return std::string(WithoutByteOrderMark(bytes));
 }
 
 absl::StatusOr<std::string> ReadTextFile(const std::string& path, std::string_view kind,
@@ -51,4 +53,12 @@ absl::StatusOr<std::string> ReadTextFile(const std::string& path, std::string_vi
   return AsText(bytes, what, max_bytes);
 }
 
-}  // namespace sandboxd::client
+absl::StatusOr<std::string> ReadPemFile(const std::string& path, std::string_view kind,
+                                        std::string_view label) {
+  absl::StatusOr<std::string> text = ReadTextFile(path, kind, kMaxPemBytes);
+  if (!text.ok() || absl::StrContains(*text, absl::StrCat(label, "-----"))) return text;
+  return absl::InvalidArgumentError(absl::StrCat(kind, " ", Quoted(path), " holds no ",
+                                                 absl::AsciiStrToLower(label), " in PEM form"));
+}
+
+}  // namespace sandboxd
