@@ -1,7 +1,9 @@
 #include "backends/docker/container_box.h"
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
+#include <cstdint>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -66,10 +68,15 @@ class ContainerBox : public Box {
     co_return guess;
   }
 
-  Task<absl::StatusOr<Usage>> MeasureUsage(Usage reported) override { co_return reported; }
+  Task<absl::StatusOr<Usage>> MeasureUsage(Usage reported) override {
+    CO_ASSIGN_OR_RETURN(const Json found,
+                        co_await engine_.Call("GET", ContainerPath(native_id_, "/json?size=1")));
+    reported.disk_bytes = std::max<int64_t>(At<int64_t>(found, "/SizeRw"), 0);
+    co_return reported;
+  }
 
   bool HasOwnNetwork() const override { return true; }
-  bool IsHeld() const override { return frost_->frozen; }
+  bool IsFrozen() const override { return frost_->frozen; }
 
  private:
   Task<absl::StatusOr<std::unique_ptr<Channel>>> StartRelay() {

@@ -1,7 +1,6 @@
 #include "backends/docker/docker_sandbox.h"
 
-#include <algorithm>
-#include <cstdint>
+#include <chrono>
 #include <utility>
 
 #include "backends/docker/containers.h"
@@ -11,11 +10,7 @@
 namespace sandboxd::docker {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 constexpr std::chrono::years kNoBackstop{10};
-// Time for the daemon to set a new one after a thaw.
-constexpr std::chrono::minutes kLeastBackstop{1};
 constexpr std::chrono::seconds kGuestPatience{30};
 
 class DockerSandbox : public Sandbox {
@@ -26,9 +21,9 @@ class DockerSandbox : public Sandbox {
   const Placement& placement() const override { return guest_.placement(); }
   Processes& processes() override { return guest_.processes(); }
   FileSystem& files() override { return guest_.files(); }
-  Network& network() override { return *pausable_; }
+  Network& network() override { return guest_.network(); }
   Ports* ports() override { return guest_.ports(); }
-  Task<absl::StatusOr<Usage>> MeasureUsage() override { return pausable_->MeasureUsage(); }
+  Task<absl::StatusOr<Usage>> MeasureUsage() override { return guest_.MeasureUsage(); }
   Task<absl::Status> AddEnvironment(Environment added) override {
     return guest_.AddEnvironment(std::move(added));
   }
@@ -61,68 +56,24 @@ Task<absl::Status> PausableGuest::SetPaused(bool paused) {
     status = (co_await engine_.Call("POST", action)).status();
   }
   const bool is_paused = status.ok() ? paused : was_paused;
-  if (!is_paused && frozen()) status.Update(co_await Thaw());
+  backstop_is_lifted_ = is_paused;
+  if (!is_paused && std::exchange(frost_->frozen, false)) frost_->thawed.NotifyAll();
   co_return status;
+}
+
+void PausableGuest::SetBackstop(std::chrono::nanoseconds remaining) {
+  if (!backstop_is_lifted_) guest_->SetBackstop(remaining);
 }
 
 // The guest's clock runs on, so it would wake past its backstop, and exit.
 Task<> PausableGuest::Freeze(bool guest_runs) {
-  frost_->frozen = true;
-  if (!guest_runs) co_return;
-  guest_->SetBackstop(kNoBackstop);
-  // Its answer says that it has heard. One that gives none is paused all the same.
-  const auto usage = co_await WithTimeout(kGuestPatience, guest_->MeasureUsage());
-  if (usage && usage->ok()) last_usage_ = **usage;
-}
-
-Task<absl::Status> PausableGuest::Thaw() {
-  frost_->frozen = false;
-  frost_->thawed.NotifyAll();
-  if (backstop_)
-    guest_->SetBackstop(std::max<Clock::duration>(*backstop_ - Clock::now(), kLeastBackstop));
-  if (!network_is_untold_) co_return absl::OkStatus();
-  Task<absl::Status> telling = untold_setup_ ? Open(*untold_setup_) : Close();
-  const absl::Status told = co_await telling;
-  network_is_untold_ = !told.ok();
-  co_return told;
-}
-
-Task<absl::StatusOr<Usage>> PausableGuest::MeasureUsage() {
-  Usage usage = last_usage_;
-  if (!frozen()) {
-    CO_ASSIGN_OR_RETURN(usage, co_await guest_->MeasureUsage());
+  backstop_is_lifted_ = true;
+  if (guest_runs) {
+    guest_->SetBackstop(kNoBackstop);
+    // Its answer says that it has heard. One that gives none is paused all the same.
+    co_await WithTimeout(kGuestPatience, guest_->MeasureUsage());
   }
-  const std::string sized = ContainerPath(guest_->placement().native_id, "/json?size=1");
-  CO_ASSIGN_OR_RETURN(const Json found, co_await engine_.Call("GET", sized));
-  usage.disk_bytes = std::max<int64_t>(At<int64_t>(found, "/SizeRw"), 0);
-  co_return usage;
-}
-
-void PausableGuest::SetBackstop(std::chrono::nanoseconds remaining) {
-  backstop_ = Clock::now() + remaining;
-  if (!frozen()) guest_->SetBackstop(remaining);
-}
-
-Task<absl::Status> PausableGuest::Open(NetworkSetup setup) {
-  network_is_untold_ = frozen();
-  if (!frozen()) co_return co_await guest_->network().Open(std::move(setup));
-  untold_setup_ = std::move(setup);
-  co_return absl::OkStatus();
-}
-
-Task<absl::Status> PausableGuest::Close() {
-  network_is_untold_ = frozen();
-  if (!frozen()) co_return co_await guest_->network().Close();
-  untold_setup_.reset();
-  co_return absl::OkStatus();
-}
-
-Task<absl::StatusOr<OutboundConnection>> PausableGuest::Accept() {
-  return guest_->network().Accept();
-}
-
-Task<absl::StatusOr<std::string>> PausableGuest::NameBehind(std::string address) {
-  return guest_->network().NameBehind(std::move(address));
+  frost_->frozen = true;
 }
 
 std::unique_ptr<Sandbox> MakeDockerSandbox(std::shared_ptr<PausableGuest> guest) {

@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "backends/guest/client/guest_offer.h"
 #include "base/text.h"
 
 namespace sandboxd::docker {
@@ -112,22 +113,13 @@ Survey Survey::Of(const Json& version, const Json& info, const Options& options)
   BackendOffer& offer = survey.offer;
   offer.tier = TierOf(info, survey.runtime);
   offer.checks = {CheckEngine(version, info, survey.is_podman), CheckRuntime(info, survey)};
-  offer.capabilities = {Capability::kRealProcesses,
-                        Capability::kSurvivesRestart,
-                        Capability::kMultipleUsers,
-                        Capability::kNetworkIsolation,
-                        Capability::kEgress,
-                        Capability::kPorts,
-                        Capability::kImages,
-                        Capability::kImageImport,
-                        Capability::kDiskUsage,
-                        Capability::kVolumes,
-                        Capability::kReadOnlyVolumes,
-                        Capability::kSharedVolumes,
-                        Capability::kSharedReadOnlyVolumes,
-                        Capability::kVolumesAtAnyPath};
-  // Old releases of gVisor lack it, and which one runs is unknown.
-  if (offer.tier != IsolationTier::kGvisor) offer.capabilities.insert(Capability::kTerminalControl);
+  offer.capabilities = {
+      Capability::kSurvivesRestart, Capability::kMultipleUsers, Capability::kNetworkIsolation,
+      Capability::kEgress,          Capability::kPorts,         Capability::kImages,
+      Capability::kImageImport,     Capability::kDiskUsage,     Capability::kVolumes,
+      Capability::kReadOnlyVolumes, Capability::kSharedVolumes, Capability::kSharedReadOnlyVolumes,
+      Capability::kVolumesAtAnyPath};
+  offer.capabilities.merge(GuestCapabilities(offer.tier));
   // Podman names no DNS server for a container without a network.
   if (!survey.is_podman) offer.capabilities.insert(Capability::kTransparentEgress);
   if (options.gpus > 0 && survey.is_podman) {

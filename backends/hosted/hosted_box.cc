@@ -59,7 +59,6 @@ class HostedBox : public Box {
   Task<absl::StatusOr<Usage>> MeasureUsage(Usage reported) override { co_return reported; }
 
   bool HasOwnNetwork() const override { return true; }
-  bool IsHeld() const override { return site_->frozen; }
   bool IsFrozen() const override { return site_->frozen; }
 
   Task<Ending> AwaitEviction() override {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "backends/guest/client/link_of.h"
 #include "backends/guest/client/remote_call.h"
 #include "backends/hosted/api.h"
 #include "daemon/core/error.h"
@@ -16,11 +15,11 @@ constexpr std::chrono::minutes kLeastBackstopAfterPause{1};
 
 }  // namespace
 
-HostedGuest::HostedGuest(std::shared_ptr<Site> site, std::unique_ptr<Sandbox> guest,
+HostedGuest::HostedGuest(std::shared_ptr<Site> site, std::unique_ptr<GuestSandbox> guest,
                          Succession succession, std::optional<Told> told)
     : site_(std::move(site)),
       guest_(std::move(guest)),
-      link_(LinkOf(*guest_)),
+      link_(guest_->link()),
       succession_(std::move(succession)),
       network_(*site_, link_, guest_->network(), /*is_new=*/told.has_value()),
       expiry_(*site_, told ? std::optional(told->expiry) : std::nullopt),

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "backends/guest/client/guest_link.h"
+#include "backends/guest/client/guest_sandbox.h"
 #include "backends/hosted/expiry_keeper.h"
 #include "backends/hosted/hosted_network.h"
 #include "backends/hosted/site.h"
@@ -33,8 +34,8 @@ class HostedGuest {
   };
 
   // `told` is empty for an earlier daemon's.
-  HostedGuest(std::shared_ptr<Site> site, std::unique_ptr<Sandbox> guest, Succession succession,
-              std::optional<Told> told);
+  HostedGuest(std::shared_ptr<Site> site, std::unique_ptr<GuestSandbox> guest,
+              Succession succession, std::optional<Told> told);
 
   Site& site() const { return *site_; }
   Sandbox& guest() const { return *guest_; }
@@ -63,7 +64,7 @@ class HostedGuest {
   Task<> KeepReleasing();
 
   const std::shared_ptr<Site> site_;
-  const std::unique_ptr<Sandbox> guest_;
+  const std::unique_ptr<GuestSandbox> guest_;
   GuestLink& link_;
   Succession succession_;
   HostedNetwork network_;

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "backends/guest/client/guest_offer.h"
 #include "backends/hosted/errors.h"
 #include "base/units.h"
 
@@ -54,11 +55,8 @@ BackendCheck CheckOfExpiry(const Traits& traits) {
 BackendOffer OfferOf(const Config& config, const absl::Status& access) {
   const Traits& traits = config.traits;
   BackendOffer offer = {traits.tier, traits.capabilities, config.missing};
-  offer.capabilities.insert(
-      {Capability::kRealProcesses, Capability::kSurvivesRestart, Capability::kPorts});
-  // Old releases of gVisor lack it, and which one runs is unknown.
-  if (traits.tier != IsolationTier::kGvisor)
-    offer.capabilities.insert(Capability::kTerminalControl);
+  offer.capabilities.insert({Capability::kSurvivesRestart, Capability::kPorts});
+  offer.capabilities.merge(GuestCapabilities(traits.tier));
   if (traits.capabilities.contains(Capability::kNetworkIsolation)) {
     offer.capabilities.insert(Capability::kEgress);
   }

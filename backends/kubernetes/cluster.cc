@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "backends/guest/client/guest_offer.h"
 #include "backends/kubernetes/network_policy.h"
 #include "backends/kubernetes/pod_manifest.h"
 #include "backends/kubernetes/policy_probe.h"
@@ -56,14 +57,13 @@ Cluster::Cluster(const KubernetesSettings& settings, const BackendContext& conte
 Task<BackendOffer> Cluster::Probe() {
   BackendOffer offer = {
       .tier = settings_.tier,
-      .capabilities = {Capability::kRealProcesses, Capability::kSurvivesRestart,
-                       Capability::kCpuLimit, Capability::kMemoryLimit, Capability::kDiskLimit,
-                       Capability::kPorts, Capability::kImages, Capability::kDiskUsage},
+      .capabilities = {Capability::kSurvivesRestart, Capability::kCpuLimit,
+                       Capability::kMemoryLimit, Capability::kDiskLimit, Capability::kPorts,
+                       Capability::kImages, Capability::kDiskUsage},
       .checks = {{"cluster", CheckStatus::kOk,
                   absl::StrCat("namespace ", Quoted(name_space_), " of ", Printable(api_.url()))}},
   };
-  // Old releases of gVisor lack it, and which one runs is unknown.
-  if (offer.tier != IsolationTier::kGvisor) offer.capabilities.insert(Capability::kTerminalControl);
+  offer.capabilities.merge(GuestCapabilities(offer.tier));
   if (!settings_.gpu_resource.empty()) offer.capabilities.insert(Capability::kGpus);
 
   const Resources usual = {.cpus = 1, .memory_bytes = uint64_t{1} << 30U};

@@ -8,6 +8,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "backends/guest/client/guest_offer.h"
 #include "backends/plugin/plugin_client.h"
 #include "base/status_macros.h"
 #include "base/text.h"
@@ -87,10 +88,9 @@ absl::StatusOr<BackendOffer> ReadDescribeReply(const plugin::v1::DescribeRespons
   }
   const IsolationTier claimed = ClaimedTier(reply.tier());
   BackendOffer offer = {.tier = std::min(claimed, max_tier),
-                        .capabilities = {Capability::kRealProcesses, Capability::kCleanEnvironment},
+                        .capabilities = {Capability::kCleanEnvironment},
                         .checks = {CheckOfTier(claimed, max_tier)}};
-  // Old releases of gVisor lack it, and which one runs is unknown.
-  if (claimed != IsolationTier::kGvisor) offer.capabilities.insert(Capability::kTerminalControl);
+  offer.capabilities.merge(GuestCapabilities(claimed));
   for (const auto& [claim, capability] : kClaimable) {
     if (std::ranges::count(reply.capabilities(), claim) > 0) offer.capabilities.insert(capability);
   }

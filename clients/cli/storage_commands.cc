@@ -136,7 +136,7 @@ absl::Status TakeSnapshot(const Storage& storage, const Arguments& arguments) {
   ASSIGN_OR_RETURN(const v1::Snapshot snapshot, storage.CreateSnapshot(request));
   if (arguments.json) return PrintJson(snapshot);
   for (const std::string& line : snapshot.skipped()) Warn("left out " + line);
-  if (const uint64_t more = snapshot.skipped_count() - snapshot.skipped().size(); more > 0) {
+  if (const uint64_t more = snapshot.skipped_total() - snapshot.skipped().size(); more > 0) {
     Warn(absl::StrCat("left out ", more, " more"));
   }
   return Print(Printable(snapshot.id()) + "\n");

@@ -9,7 +9,7 @@
 namespace sandboxd::client {
 
 absl::StatusOr<std::string> PortConnection::Read() {
-  v1::ConnectResponse response;
+  v1::ConnectPortResponse response;
   while (!read_ended_ && response.data().empty()) {
     ASSIGN_OR_RETURN(const bool more, call_->Receive(response));
     read_ended_ = !more || response.finished();
@@ -19,7 +19,7 @@ absl::StatusOr<std::string> PortConnection::Read() {
 
 absl::Status PortConnection::Write(std::string_view bytes) {
   constexpr size_t kPieceBytes = size_t{256} << 10U;
-  v1::ConnectRequest request;
+  v1::ConnectPortRequest request;
   for (size_t offset = 0; offset < bytes.size(); offset += kPieceBytes) {
     request.set_data(bytes.substr(offset, kPieceBytes));
     RETURN_IF_ERROR(Send(request));
@@ -28,20 +28,20 @@ absl::Status PortConnection::Write(std::string_view bytes) {
 }
 
 absl::Status PortConnection::CloseWrite() {
-  v1::ConnectRequest request;
+  v1::ConnectPortRequest request;
   request.set_finish(true);
   return Send(request);
 }
 
 absl::Status PortConnection::Finish() {
-  v1::ConnectResponse discarded;
+  v1::ConnectPortResponse discarded;
   while (true) {
     ASSIGN_OR_RETURN(const bool more, call_->Receive(discarded));
     if (!more) return absl::OkStatus();
   }
 }
 
-absl::Status PortConnection::Send(const v1::ConnectRequest& request) {
+absl::Status PortConnection::Send(const v1::ConnectPortRequest& request) {
   return call_->Send(request) ? absl::OkStatus() : absl::AbortedError("the connection is over");
 }
 
@@ -57,8 +57,8 @@ absl::StatusOr<PortConnection> Ports::Connect(uint16_t port) const {
   RETURN_IF_ERROR(connection_.AwaitConnected());
   ASSIGN_OR_RETURN(
       std::unique_ptr<DuplexStream> call,
-      connection_.transport->OpenDuplex(ForPort<v1::ConnectRequest>(port), connection_.stop));
-  v1::ConnectResponse connected;
+      connection_.transport->OpenDuplex(ForPort<v1::ConnectPortRequest>(port), connection_.stop));
+  v1::ConnectPortResponse connected;
   RETURN_IF_ERROR(call->Receive(connected));
   return PortConnection(std::move(call));
 }

@@ -35,7 +35,7 @@ class PortConnection {
 
   explicit PortConnection(std::unique_ptr<DuplexStream> call) : call_(std::move(call)) {}
 
-  absl::Status Send(const v1::ConnectRequest& request);
+  absl::Status Send(const v1::ConnectPortRequest& request);
 
   std::unique_ptr<DuplexStream> call_;
   bool read_ended_ = false;

@@ -49,13 +49,16 @@ absl::StatusOr<ExportedPart> OpenWhole(const std::filesystem::path& path) {
 }
 
 absl::StatusOr<CopiedDatabase> CopyRecords(const std::filesystem::path& state_directory) {
-  // These belong to running sandboxes, or to this one daemon.
-  const std::vector<std::string> left_out = {"agent_run", "drain", "preview"};
+  // A kind that is not named here stays behind, as befits one that holds a key, or that belongs to
+  // running sandboxes or to this one daemon.
+  const std::vector<std::string> kept = {
+      "image",        "preview_listener", "snapshot",    "tenant", "token",
+      "usage_cursor", "usage_stretch",    "usage_total", "volume"};
   const std::filesystem::path scratch = state_directory / "backup.db";
   unlink(scratch.c_str());
   const absl::Cleanup remove = [&] { unlink(scratch.c_str()); };
   ASSIGN_OR_RETURN(const std::vector<Document> documents,
-                   CopyDatabase(state_directory / kDatabaseMember, scratch, left_out));
+                   CopyDatabase(state_directory / kDatabaseMember, scratch, kept));
   CopiedDatabase copied;
   ASSIGN_OR_RETURN(copied.file, OpenWhole(scratch));
   for (const AssetKind kind : {AssetKind::kVolume, AssetKind::kSnapshot, AssetKind::kImage}) {

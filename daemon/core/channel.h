@@ -22,6 +22,16 @@ class Channel {
   virtual Task<bool> Write(std::span<const std::string_view> pieces) = 0;
 };
 
+// Fills `wanted`. False if the channel closes first.
+inline Task<bool> ReadExactly(Channel& channel, std::span<char> wanted) {
+  while (!wanted.empty()) {
+    const size_t count = co_await channel.Read(wanted);
+    if (count == 0) co_return false;
+    wanted = wanted.subspan(count);
+  }
+  co_return true;
+}
+
 }  // namespace sandboxd
 
 #endif  // DAEMON_CORE_CHANNEL_H_

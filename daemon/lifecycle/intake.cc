@@ -177,14 +177,16 @@ absl::Status Intake::CheckRoom(const Caller& caller, const SandboxRecord& record
   // Counted for each backend, so that one that hangs holds up no other.
   const std::multiset<std::string>& pending = supervisor_.PendingCreates(record.backend);
   if (pending.size() >= policy_.limits.pending_creates) {
-    return Error(Reason::kLimitReached, "backend ", Quoted(record.backend), " is already making ",
-                 pending.size(), " sandboxes (limits.pending_creates); retry later");
+    return OfOneBackend(Error(Reason::kLimitReached, "backend ", Quoted(record.backend),
+                              " is already making ", pending.size(),
+                              " sandboxes (limits.pending_creates); retry later"));
   }
   const size_t own = pending.count(record.tenant);
   if (!guards_.tenants.IsWithinShare(own, policy_.limits.pending_creates - pending.size())) {
-    return Error(Reason::kLimitReached, "backend ", Quoted(record.backend), " is already making ",
-                 own, " sandboxes for the tenant ", Quoted(record.tenant),
-                 ", which is its share of limits.pending_creates; retry later");
+    return OfOneBackend(Error(Reason::kLimitReached, "backend ", Quoted(record.backend),
+                              " is already making ", own, " sandboxes for the tenant ",
+                              Quoted(record.tenant),
+                              ", which is its share of limits.pending_creates; retry later"));
   }
   return absl::OkStatus();
 }

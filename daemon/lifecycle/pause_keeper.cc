@@ -109,6 +109,7 @@ Task<absl::Status> PauseKeeper::Switch(SandboxEntry& entry, Pause pause,
   if (!status.ok()) {
     (co_await entry.backend->SetPaused(record.id, before != Pause::kNone)).IgnoreError();
     record.pause = before;
+    leases_.SetBackstop(entry);
     co_return status;
   }
   record.pause = pause;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <optional>
+#include <string_view>
 #include <vector>
 
+#include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "daemon/core/error.h"
@@ -17,9 +19,11 @@ bool IsFullOrDown(const absl::Status& failure) {
          reason == Reason::kUnschedulable;
 }
 
-// A plan also fails while its backend has all the pending creates that it may have.
+constexpr std::string_view kBackendsOwnLimit = "sandboxd/backends-own-limit";
+
+// A limit of the whole daemon holds on every other backend too.
 bool MayPassLater(const absl::Status& refusal) {
-  return IsFullOrDown(refusal) || ReasonOf(refusal) == Reason::kLimitReached;
+  return IsFullOrDown(refusal) || refusal.GetPayload(kBackendsOwnLimit).has_value();
 }
 
 // Whether another backend might honour the same request.
@@ -44,6 +48,11 @@ absl::Status NoneLeft(const std::vector<absl::Status>& refusals) {
 }
 
 }  // namespace
+
+absl::Status OfOneBackend(absl::Status limit) {
+  limit.SetPayload(kBackendsOwnLimit, absl::Cord());
+  return limit;
+}
 
 absl::StatusOr<SandboxRecord> BackendRoute::Choose(Planner plan) {
   chosen_.clear();

@@ -37,6 +37,9 @@ class BackendRoute {
   std::string chosen_;
 };
 
+// Marks a kLimitReached that another backend need not share, so that failover goes on after it.
+absl::Status OfOneBackend(absl::Status limit);
+
 }  // namespace sandboxd
 
 #endif  // DAEMON_LIFECYCLE_ROUTING_H_

@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "daemon/core/error.h"
+#include "daemon/core/outcome_text.h"
 #include "daemon/core/private_detail.h"
 #include "daemon/core/random_id.h"
 #include "daemon/manifest/git.h"
@@ -48,22 +49,6 @@ std::string AsOneLine(std::string_view output) {
                        " | ", [](std::string* line, std::string_view part) {
                          absl::StrAppend(line, absl::StripAsciiWhitespace(part));
                        });
-}
-
-std::string HowItEnded(const ExecResult& result, std::chrono::nanoseconds timeout) {
-  switch (result.outcome) {
-    case Outcome::kExited:
-      break;
-    case Outcome::kSignaled:
-      return absl::StrCat("was killed by signal ", result.signal);
-    case Outcome::kTimedOut:
-      return absl::StrCat("timed out after ", FormatDuration(timeout));
-    case Outcome::kOutOfMemory:
-      return "ran out of memory";
-    case Outcome::kFailedToStart:
-      return "could not start: " + Printable(result.message.substr(0, kMaxCauseBytes));
-  }
-  return absl::StrCat("exited with status ", result.exit_code);
 }
 
 void RecordExecEnd(AuditedAction& action, const std::string& exec_id,
@@ -174,7 +159,10 @@ Task<absl::StatusOr<StepRunner::Finished>> StepRunner::Execute(const CommandStep
 absl::Status StepRunner::Judge(const Finished& finished, std::string_view subject,
                                std::string_view hint) const {
   if (ShellStatus(finished.result) == 0) return absl::OkStatus();
-  std::string message = absl::StrCat(subject, " ", HowItEnded(finished.result, step_.timeout));
+  std::string message = absl::StrCat(subject, " ", DescribeOutcome(finished.result));
+  if (finished.result.outcome == Outcome::kTimedOut) {
+    absl::StrAppend(&message, " after ", FormatDuration(step_.timeout));
+  }
   if (!site_.last_refusal.empty()) {
     absl::StrAppend(&message, "; the daemon ", site_.last_refusal.substr(0, kMaxCauseBytes));
   } else if (!hint.empty()) {

@@ -3,7 +3,7 @@
 //   Task<absl::StatusOr<RunResponse>> Run(const Caller&, RunRequest);
 //   Task<absl::Status> Start(const Caller&, StartRequest, Sink<StartResponse>);
 //   Task<absl::StatusOr<WriteFileResponse>> WriteFile(const Caller&, Source<WriteFileRequest>);
-//   Task<absl::Status> Connect(const Caller&, Source<ConnectRequest>, Sink<ConnectResponse>);
+//   Task<absl::Status> ConnectPort(const Caller&, Source<ConnectPortRequest>, Sink<...>);
 //
 // Methods run on the event loop. When a call is cancelled, or the daemon stops, its task is
 // destroyed. Errors should come from daemon/core/error.h; any other reaches the caller as INTERNAL.

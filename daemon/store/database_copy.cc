@@ -8,7 +8,7 @@ namespace sandboxd {
 
 absl::StatusOr<std::vector<Document>> CopyDatabase(const std::filesystem::path& database,
                                                    const std::filesystem::path& copy,
-                                                   const std::vector<std::string>& left_out) {
+                                                   const std::vector<std::string>& kept) {
   {
     ASSIGN_OR_RETURN(Sqlite live, Sqlite::Open(database));
     live.SetCheckpointOnClose(false);
@@ -23,9 +23,11 @@ absl::StatusOr<std::vector<Document>> CopyDatabase(const std::filesystem::path& 
     DELETE FROM sandboxes;
     DELETE FROM requests;
   )sql"));
-  for (const std::string& kind : left_out) {
-    RETURN_IF_ERROR(sqlite.Execute("DELETE FROM documents WHERE kind = ?", {kind}));
+  RETURN_IF_ERROR(sqlite.ExecuteScript("CREATE TEMP TABLE kept (kind)"));
+  for (const std::string& kind : kept) {
+    RETURN_IF_ERROR(sqlite.Execute("INSERT INTO kept VALUES (?)", {kind}));
   }
+  RETURN_IF_ERROR(sqlite.ExecuteScript("DELETE FROM documents WHERE kind NOT IN kept"));
   RETURN_IF_ERROR(sqlite.ExecuteScript("VACUUM"));
   std::vector<Document> documents;
   RETURN_IF_ERROR(

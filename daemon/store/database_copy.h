@@ -14,11 +14,11 @@
 namespace sandboxd {
 
 // Makes the file `copy`, which has the database as it was at one moment, but no trace of its
-// sandboxes, their requests, or the documents of the kinds `left_out`. Returns the other documents.
+// sandboxes, their requests, or documents of other kinds than `kept`. Returns its documents.
 // It holds up no commit.
 absl::StatusOr<std::vector<Document>> CopyDatabase(const std::filesystem::path& database,
                                                    const std::filesystem::path& copy,
-                                                   const std::vector<std::string>& left_out);
+                                                   const std::vector<std::string>& kept);
 
 // Checks and upgrades a copy. Unless `keep_identity`, it gets an instance id of its own.
 absl::Status AdoptDatabaseCopy(const std::filesystem::path& copy, bool keep_identity);

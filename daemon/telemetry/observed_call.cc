@@ -25,11 +25,9 @@ bool IsServersFault(absl::StatusCode code) {
 
 size_t ObservedCall::CountOpen() { return OpenObservedCalls(); }
 
-void ObservedCall::NoteTarget(std::string_view backend, std::string_view sandbox_id) {
-  auto* const call = dynamic_cast<ObservedCall*>(Current());
-  if (call == nullptr) return;
-  call->backend_ = backend;
-  if (call->recording()) call->sandbox_id_ = sandbox_id;
+void ObservedCall::SetTarget(std::string_view backend, std::string_view sandbox_id) {
+  backend_ = backend;
+  if (recording()) sandbox_id_ = sandbox_id;
 }
 
 ObservedCall::ObservedCall(std::string_view service, std::string_view method,

@@ -24,9 +24,6 @@ class ObservedCall final : public TraceSpan {
 
   static size_t CountOpen();
 
-  // Says what the call for which this task works is about. `backend` is one of the config.
-  static void NoteTarget(std::string_view backend, std::string_view sandbox_id = "");
-
   // `service` is the full name. The names must outlive it.
   ObservedCall(std::string_view service, std::string_view method, std::string_view traceparent);
   ~ObservedCall() override;
@@ -35,6 +32,8 @@ class ObservedCall final : public TraceSpan {
   void Finish(absl::StatusCode code, std::string_view reason);
 
  private:
+  void SetTarget(std::string_view backend, std::string_view sandbox_id) override;
+
   const std::string_view method_;
   const std::chrono::steady_clock::time_point begun_ = std::chrono::steady_clock::now();
   std::string backend_;

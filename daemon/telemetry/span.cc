@@ -70,6 +70,10 @@ TraceSpan* TraceSpan::Current() {
   return found == TheTracing().entered.end() ? nullptr : found->second;
 }
 
+void TraceSpan::NoteTarget(std::string_view backend, std::string_view sandbox_id) {
+  if (const TraceSpan* const span = Current()) span->call_->SetTarget(backend, sandbox_id);
+}
+
 void TraceSpan::Enter() {
   if (recording()) TagTask();
 }

@@ -65,6 +65,9 @@ class Tracer {
 // with that call at the latest.
 class TraceSpan {
  public:
+  // Says what the call for which this task works is about. `backend` is one of the config.
+  static void NoteTarget(std::string_view backend, std::string_view sandbox_id = "");
+
   TraceSpan(SpanKind kind, std::string_view name);
   TraceSpan(const TraceSpan&) = delete;
   TraceSpan& operator=(const TraceSpan&) = delete;
@@ -96,9 +99,6 @@ class TraceSpan {
   // The span of a call. `record` may be null.
   TraceSpan(std::unique_ptr<SpanRecord> record, std::string_view name);
 
-  // The innermost that this task has entered. Null if there is none, or it has ended.
-  static TraceSpan* Current();
-
   // As Enter, even if it is not recording.
   void TagTask();
 
@@ -106,6 +106,12 @@ class TraceSpan {
   void Close(std::string_view error_type, bool keep);
 
  private:
+  // The innermost that this task has entered. Null if there is none, or it has ended.
+  static TraceSpan* Current();
+
+  // Called on the span of a call.
+  virtual void SetTarget(std::string_view /*backend*/, std::string_view /*sandbox_id*/) {}
+
   void Begin(SpanKind kind, std::string_view name);
   void Interrupt(std::string_view why);
 

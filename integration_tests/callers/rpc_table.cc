@@ -127,7 +127,7 @@ std::vector<RpcRow> RpcTable() {
       Row<v1::WriteTreeRequest>(kSandboxUser, folder + "finish: true data: '" + empty_tar + "'"),
       Row<v1::WatchFilesRequest>(kSandboxUser, folder),
 
-      BeyondFake(Row<v1::ConnectRequest>(kSandboxUser, box + "port: 3000")),
+      BeyondFake(Row<v1::ConnectPortRequest>(kSandboxUser, box + "port: 3000")),
       BeyondFake(Row<v1::WaitForPortRequest>(kSandboxUser, box + "port: 3000")),
       BeyondFake(Row<v1::ExposePortRequest>(kUser, box + "port: 3000")),
       BeyondFake(Row<v1::ListPortsRequest>(kSandboxUser, box)),

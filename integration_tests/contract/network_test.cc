@@ -179,8 +179,8 @@ while True:
         peer.sendall(peer.makefile("rb").read()[::-1]))"));
   ASSERT_OK(box().Call<rpc::WaitForPort>(port));
   const std::string sent = Noise(kMiB);
-  Stream<rpc::Connect> connection = box().Open<rpc::Connect>(port);
-  v1::ConnectRequest piece;
+  Stream<rpc::ConnectPort> connection = box().Open<rpc::ConnectPort>(port);
+  v1::ConnectPortRequest piece;
   for (size_t at = 0; at < sent.size(); at += piece.data().size()) {
     piece.set_data(sent.substr(at, 64 * kKiB));
     piece.set_finish(at + piece.data().size() == sent.size());

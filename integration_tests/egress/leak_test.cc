@@ -60,7 +60,7 @@ std::vector<RpcRow> RowsForARealSandbox() {
       {"StreamCell", cell},
       {"StartAgentRun", box + "request_id: 'run' task { agent_id: 'shell' artifacts: 'echoes' "
                               "prompt: 'env | tee variables; cat echoes' }"},
-      {"Connect", box + R"(port: 3000 data: 'GET /echoes HTTP/1.0\r\n\r\n' finish: true)"},
+      {"ConnectPort", box + R"(port: 3000 data: 'GET /echoes HTTP/1.0\r\n\r\n' finish: true)"},
       {"ImportImage",
        "finish: true data: '" +
            absl::CEscape(TestImage{.layers = {std::string(1024, 0)}}.Saved("b:latest")) + "'"},
@@ -258,7 +258,7 @@ got = r.urlopen("https://git.test/echo/body").read(); print(got); time.sleep(600
       testing::IsSupersetOf({"environment", "sandbox's files", "memory of guest", "memory of curl",
                              "memory of node", "memory of python3", "replies", "events", "log",
                              "state/audit", "database", "GetSandbox", "Run", "Attach", "RunCell",
-                             "ReadFile", "ReadTree", "Connect", "ReadAudit"}));
+                             "ReadFile", "ReadTree", "ConnectPort", "ReadAudit"}));
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 
 namespace sandboxd::test::rpc {
 
-SANDBOXD_TEST_RPC(Connect);
+SANDBOXD_TEST_RPC(ConnectPort);
 SANDBOXD_TEST_RPC(WaitForPort);
 SANDBOXD_TEST_RPC(ExposePort);
 SANDBOXD_TEST_RPC(ListPorts);

@@ -1,4 +1,4 @@
-// Connect and WaitForPort, through the API, the C++ client and sandboxctl.
+// ConnectPort and WaitForPort, through the API, the C++ client and sandboxctl.
 
 #include <csignal>
 #include <string>
@@ -20,8 +20,8 @@ using testing::IsEmpty;
 constexpr const char* kEcho = "echo_server.py";
 
 // One that has carried a byte each way.
-Stream<rpc::Connect> Connected(const TestSandbox& box, int port = 3000) {
-  auto call = box.Open<rpc::Connect>(absl::StrCat("data: 'x' port: ", port));
+Stream<rpc::ConnectPort> Connected(const TestSandbox& box, int port = 3000) {
+  auto call = box.Open<rpc::ConnectPort>(absl::StrCat("data: 'x' port: ", port));
   EXPECT_EQ(call.Read().value().data(), "");
   EXPECT_EQ(call.Read().value().data(), "x");
   return call;
@@ -29,14 +29,15 @@ Stream<rpc::Connect> Connected(const TestSandbox& box, int port = 3000) {
 
 // All that the server says to `data` and its end.
 absl::StatusOr<std::string> Ask(const TestSandbox& box, int port, const std::string& data) {
-  auto call = box.Open<rpc::Connect>(absl::StrCat("finish: true data: '", data, "' port: ", port));
+  auto call =
+      box.Open<rpc::ConnectPort>(absl::StrCat("finish: true data: '", data, "' port: ", port));
   std::string answer;
   while (const auto response = call.Read()) answer += response->finished() ? "." : response->data();
   if (absl::Status status = call.Finish(); !status.ok()) return status;
   return answer;
 }
 
-absl::Status EndOf(Stream<rpc::Connect>& call) {
+absl::Status EndOf(Stream<rpc::ConnectPort>& call) {
   while (call.Read()) {
   }
   return call.Finish();
@@ -92,7 +93,7 @@ TEST_F(Connections, BackendsWithoutTheCapabilityRefuse) {
     // The only port that this test may call on the host.
     const std::string own = ReserveTcpAddress();
     const std::string port = "port: " + own.substr(own.find(':') + 1);
-    EXPECT_THAT(lacking.Call<rpc::Connect>(port), refused);
+    EXPECT_THAT(lacking.Call<rpc::ConnectPort>(port), refused);
     EXPECT_THAT(lacking.Call<rpc::WaitForPort>(port), refused);
     EXPECT_THAT(lacking.Call<rpc::ExposePort>(port), refused);
     EXPECT_THAT(lacking.Call<rpc::ListPorts>(), refused);
@@ -115,16 +116,16 @@ TEST_F(Connections, BadRequestsNameTheirField) {
   Start();
   Serve(box(), kEcho);
   const auto invalid = [](const char* text) { return FailsWith("INVALID_ARGUMENT", text); };
-  EXPECT_THAT(box().Call<rpc::Connect>(), invalid("port"));
-  EXPECT_THAT(box().Call<rpc::Connect>("port: 68536"), invalid("port"));
-  EXPECT_THAT(client().Call<rpc::Connect>("port: 3000"), invalid("sandbox_id"));
+  EXPECT_THAT(box().Call<rpc::ConnectPort>(), invalid("port"));
+  EXPECT_THAT(box().Call<rpc::ConnectPort>("port: 68536"), invalid("port"));
+  EXPECT_THAT(client().Call<rpc::ConnectPort>("port: 3000"), invalid("sandbox_id"));
   EXPECT_THAT(box().Call<rpc::WaitForPort>("port: 1 timeout { seconds: 3601 }"),
               invalid("timeout"));
   EXPECT_THAT(box().Call<rpc::ExposePort>("port: 1 ttl {}"), invalid("ttl"));
   EXPECT_THAT(box().Call<rpc::ClosePort>(), invalid("preview_id"));
   EXPECT_THAT(box().Call<rpc::ListPorts>("page_token: 'x'"), invalid("page_token"));
-  Stream<rpc::Connect> call = Connected(box());
-  call.Write(Proto<v1::ConnectRequest>("port: 3001").message);
+  Stream<rpc::ConnectPort> call = Connected(box());
+  call.Write(Proto<v1::ConnectPortRequest>("port: 3001").message);
   EXPECT_THAT(EndOf(call), invalid("first request"));
 }
 
@@ -135,8 +136,8 @@ TEST_F(Connections, ACutNeverLooksLikeAnEnd) {
   EXPECT_TRUE(ServerNotes(box(), "accepted\nreset\n"));
   EXPECT_THAT(Connected(box()).Finish(), FailsWith("INVALID_ARGUMENT", "finish"));
   EXPECT_TRUE(ServerNotes(box(), "accepted\nreset\naccepted\nreset\n"));
-  Stream<rpc::Connect> call = Connected(box());
-  call.Write(Proto<v1::ConnectRequest>("data: 'reset'").message);
+  Stream<rpc::ConnectPort> call = Connected(box());
+  call.Write(Proto<v1::ConnectPortRequest>("data: 'reset'").message);
   EXPECT_FALSE(call.Read().has_value());
   EXPECT_THAT(call.Finish(), FailsWith("SANDBOX_UNREACHABLE", "reset"));
 }
@@ -145,8 +146,8 @@ TEST_F(Connections, KeepTheLeaseAndEndWithTheSandboxOrTheToken) {
   Start({}, ShortLease("idle_timeout"));
   Serve(box(), kEcho);
   const auto token = Must(client().Call<rpc::CreateToken>("sandbox_id: 'box'"));
-  Stream<rpc::Connect> limited = Connected(box().Via(client().WithToken(token.text())));
-  Stream<rpc::Connect> call = Connected(box());
+  Stream<rpc::ConnectPort> limited = Connected(box().Via(client().WithToken(token.text())));
+  Stream<rpc::ConnectPort> call = Connected(box());
   EXPECT_OK(client().Call<rpc::RevokeToken>("token_id: '" + token.token().id() + "'"));
   EXPECT_THAT(EndOf(limited), FailsWith("UNAUTHENTICATED"));
   OutwaitAShortLease();
@@ -161,12 +162,12 @@ TEST_F(Connections, AreBoundedAndRecorded) {
   const TestSandbox other = TestSandbox::Create(client());
   Serve(box(), kEcho);
   Serve(other, kEcho);
-  Stream<rpc::Connect> first = Connected(box());
-  const Stream<rpc::Connect> second = Connected(box());
+  Stream<rpc::ConnectPort> first = Connected(box());
+  const Stream<rpc::ConnectPort> second = Connected(box());
   EXPECT_THAT(Ask(box(), 3000, ""), FailsWith("LIMIT_REACHED", "ports.connections_per_sandbox"));
-  const Stream<rpc::Connect> third = Connected(other);
+  const Stream<rpc::ConnectPort> third = Connected(other);
   EXPECT_THAT(Ask(other, 3000, ""), FailsWith("LIMIT_REACHED", "all sandboxes"));
-  first.Write(Proto<v1::ConnectRequest>("finish: true").message);
+  first.Write(Proto<v1::ConnectPortRequest>("finish: true").message);
   EXPECT_OK(EndOf(first));
   EXPECT_OK(Ask(box(), 3000, ""));
   EXPECT_TRUE(

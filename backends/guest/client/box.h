@@ -30,7 +30,7 @@ class Box {
   virtual bool HasOwnNetwork() const { return false; }
 
   // Whether the backend has stopped the guest for a while, so that its silence means nothing.
-  virtual bool IsHeld() const { return false; }
+  virtual bool IsHeld() const { return IsFrozen(); }
 
   // Whether it is held until further notice, so that nothing may wait for its guest.
   virtual bool IsFrozen() const { return false; }

@@ -3,8 +3,10 @@
 
 #include <cstddef>
 #include <memory>
+#include <utility>
 
 #include "backends/guest/client/guest_link.h"
+#include "backends/guest/protocol/calls.h"
 #include "backends/guest/protocol/multiplexer.h"
 #include "base/async/condition.h"
 #include "base/async/task.h"
@@ -19,12 +21,23 @@ class GuestConnections : public std::enable_shared_from_this<GuestConnections> {
   // Each can hold a window of the daemon's memory.
   static constexpr size_t kMaxOpen = 512;
 
+  // Starts a CarryConnectionCall or a ConnectPortCall. Many can be stalled at once, so no item of
+  // one may be larger than its window.
+  template <typename Call>
+  static Task<std::unique_ptr<CallStream>> Open(Multiplexer& multiplexer, Call call) {
+    std::unique_ptr<CallStream> stream = multiplexer.NewStream();
+    stream->LimitItems(kStreamWindowBytes);
+    Frame open = {FrameKind::kOpen, Encode(call), "", Call::kNumber};
+    co_await stream->Send(std::move(open));
+    co_return stream;
+  }
+
   explicit GuestConnections(GuestLink& link) : link_(link) {}
 
   bool full() const { return open_ >= kMaxOpen; }
   Task<> AwaitRoom();
 
-  // Takes a CarryConnectionCall or a ConnectPortCall whose first item has been read.
+  // Takes a call from Open whose first item has been read.
   std::unique_ptr<ByteStream> Adopt(std::unique_ptr<CallStream> call);
 
  private:

@@ -25,11 +25,28 @@ Task<absl::Status> GuestNetwork::Open(NetworkSetup setup) {
     co_return Error(Reason::kInvalidArgument, "the roots that a sandbox is to trust have ",
                     setup.trusted_roots.size(), " bytes, and may have ", kMaxRootsBytes);
   }
-  const OpenNetworkCall call = {std::move(setup.ports), std::move(setup.trusted_roots)};
-  co_return co_await CallGuest(link_, call);
+  co_return co_await Change(std::move(setup));
 }
 
-Task<absl::Status> GuestNetwork::Close() {
+Task<absl::Status> GuestNetwork::Close() { return Change(std::nullopt); }
+
+Task<absl::Status> GuestNetwork::Change(std::optional<NetworkSetup> setup) {
+  telling_.Cancel();
+  if (!box_.IsFrozen()) co_return co_await Tell(std::move(setup));
+  telling_.Spawn(TellOnceThawed(std::move(setup)));
+  co_return absl::OkStatus();
+}
+
+Task<> GuestNetwork::TellOnceThawed(std::optional<NetworkSetup> setup) {
+  absl::Status told = co_await Tell(setup);
+  while (ReasonOf(told) == Reason::kSandboxUnreachable) told = co_await Tell(setup);
+}
+
+Task<absl::Status> GuestNetwork::Tell(std::optional<NetworkSetup> setup) {
+  if (setup) {
+    const OpenNetworkCall call = {std::move(setup->ports), std::move(setup->trusted_roots)};
+    co_return co_await CallGuest(link_, call);
+  }
   CO_RETURN_IF_ERROR(co_await link_.Connect());
   if (link_.description().protocol_version < kFirstVersionWithNetwork) co_return absl::OkStatus();
   co_return co_await CallGuest(link_, CloseNetworkCall());
@@ -44,12 +61,7 @@ Task<absl::StatusOr<OutboundConnection>> GuestNetwork::Accept() {
   co_await connections_->AwaitRoom();
   CO_ASSIGN_OR_RETURN(const std::shared_ptr<Multiplexer> multiplexer, co_await link_.Connect());
   if (!offer_ || offered_on_.lock() != multiplexer) {
-    std::unique_ptr<CallStream> call = multiplexer->NewStream();
-    call->LimitItems(kStreamWindowBytes);
-    Frame open = {FrameKind::kOpen, Encode(CarryConnectionCall()), "",
-                  CarryConnectionCall::kNumber};
-    co_await call->Send(std::move(open));
-    offer_ = std::move(call);
+    offer_ = co_await GuestConnections::Open(*multiplexer, CarryConnectionCall());
     offered_on_ = multiplexer;
   }
 

@@ -18,11 +18,8 @@ Task<absl::StatusOr<std::unique_ptr<ByteStream>>> GuestPorts::Connect(uint16_t p
     co_return Error(Reason::kLimitReached, "the sandbox has ", GuestConnections::kMaxOpen,
                     " connections that are open, or that its servers have not read to the end");
   }
-  std::unique_ptr<CallStream> call = multiplexer->NewStream();
-  call->LimitItems(kStreamWindowBytes);
-  Frame open = {FrameKind::kOpen, Encode(ConnectPortCall{port}), "", ConnectPortCall::kNumber};
-  co_await call->Send(std::move(open));
-
+  const ConnectPortCall request = {port};
+  std::unique_ptr<CallStream> call = co_await GuestConnections::Open(*multiplexer, request);
   const std::optional<Frame> first = co_await call->Receive();
   if (!first) co_return co_await link_.ExplainLoss(multiplexer);
   if (first->kind == FrameKind::kItem) co_return connections_->Adopt(std::move(call));

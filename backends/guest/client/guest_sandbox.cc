@@ -12,7 +12,6 @@
 #include "backends/guest/client/guest_network.h"
 #include "backends/guest/client/guest_ports.h"
 #include "backends/guest/client/guest_processes.h"
-#include "backends/guest/client/link_of.h"
 #include "backends/guest/client/remote_call.h"
 #include "backends/system/no_network.h"
 #include "backends/system/random.h"
@@ -25,10 +24,10 @@ namespace {
 // A Placement's handle is "VERSION KEY BOOT_ID_IN_HEX".
 constexpr std::string_view kHandleVersion = "1";
 
-class GuestSandbox : public Sandbox {
+class LinkedSandbox final : public GuestSandbox {
  public:
-  GuestSandbox(std::unique_ptr<Box> box, std::string key, std::string boot_id, Placement placement,
-               std::string setup = "")
+  LinkedSandbox(std::unique_ptr<Box> box, std::string key, std::string boot_id, Placement placement,
+                std::string setup = "")
       : box_(std::move(box)),
         link_(*box_, std::move(key), std::move(boot_id), std::move(setup)),
         placement_(std::move(placement)) {}
@@ -49,8 +48,7 @@ class GuestSandbox : public Sandbox {
     co_return absl::OkStatus();
   }
 
-  GuestLink& link() { return link_; }
-
+  GuestLink& link() override { return link_; }
   const Placement& placement() const override { return placement_; }
   Processes& processes() override { return processes_; }
   FileSystem& files() override { return files_; }
@@ -103,23 +101,21 @@ class GuestSandbox : public Sandbox {
   Usage last_reported_;
   GuestProcesses processes_{link_};
   GuestFiles files_{link_};
-  GuestNetwork network_{link_};
+  GuestNetwork network_{link_, *box_};
   NoNetwork no_network_;
   GuestPorts ports_{link_};
   TaskGroup backstop_;
 };
 
-Task<absl::StatusOr<std::unique_ptr<Sandbox>>> Meet(std::unique_ptr<Box> box, std::string key,
-                                                    std::string native_id, std::string setup) {
-  auto sandbox = std::make_unique<GuestSandbox>(
+Task<absl::StatusOr<std::unique_ptr<GuestSandbox>>> Meet(std::unique_ptr<Box> box, std::string key,
+                                                         std::string native_id, std::string setup) {
+  auto sandbox = std::make_unique<LinkedSandbox>(
       std::move(box), key, "", Placement{.native_id = std::move(native_id)}, std::move(setup));
   CO_RETURN_IF_ERROR(co_await sandbox->Settle(std::move(key)));
   co_return sandbox;
 }
 
 }  // namespace
-
-GuestLink& LinkOf(Sandbox& sandbox) { return dynamic_cast<GuestSandbox&>(sandbox).link(); }
 
 GuestConfig NewGuestConfig(const SandboxSpec& spec, std::chrono::nanoseconds backstop) {
   return {
@@ -132,28 +128,29 @@ GuestConfig NewGuestConfig(const SandboxSpec& spec, std::chrono::nanoseconds bac
   };
 }
 
-Task<absl::StatusOr<std::unique_ptr<Sandbox>>> MeetGuest(std::unique_ptr<Box> box, std::string key,
-                                                         std::string native_id) {
+Task<absl::StatusOr<std::unique_ptr<GuestSandbox>>> MeetGuest(std::unique_ptr<Box> box,
+                                                              std::string key,
+                                                              std::string native_id) {
   return Meet(std::move(box), std::move(key), std::move(native_id), "");
 }
 
-Task<absl::StatusOr<std::unique_ptr<Sandbox>>> ConfigureGuest(std::unique_ptr<Box> box,
-                                                              GuestConfig config,
-                                                              std::string native_id) {
+Task<absl::StatusOr<std::unique_ptr<GuestSandbox>>> ConfigureGuest(std::unique_ptr<Box> box,
+                                                                   GuestConfig config,
+                                                                   std::string native_id) {
   std::string setup = SetupOf(config);
   return Meet(std::move(box), std::move(config.key), std::move(native_id), std::move(setup));
 }
 
-absl::StatusOr<std::unique_ptr<Sandbox>> RejoinGuest(std::unique_ptr<Box> box,
-                                                     Placement placement) {
+absl::StatusOr<std::unique_ptr<GuestSandbox>> RejoinGuest(std::unique_ptr<Box> box,
+                                                          Placement placement) {
   const std::vector<std::string> parts = absl::StrSplit(placement.handle, ' ');
   std::string boot_id;
   if (parts.size() != 3 || parts[0] != kHandleVersion ||
       !absl::HexStringToBytes(parts[2], &boot_id)) {
     return Error(Reason::kBackendFailed, "the stored record of its guest is damaged");
   }
-  return std::make_unique<GuestSandbox>(std::move(box), parts[1], std::move(boot_id),
-                                        std::move(placement));
+  return std::make_unique<LinkedSandbox>(std::move(box), parts[1], std::move(boot_id),
+                                         std::move(placement));
 }
 
 }  // namespace sandboxd

@@ -72,7 +72,7 @@ class GuestSetupTest : public GuestFixture {
         [this] { return Run({"relay", "--socket", socket_}).Stdio(); });
   }
 
-  static bool Answers(const absl::StatusOr<std::unique_ptr<Sandbox>>& sandbox) {
+  static bool Answers(const absl::StatusOr<std::unique_ptr<GuestSandbox>>& sandbox) {
     return sandbox.ok() && Await((*sandbox)->files().Stat({"."}, false)).ok();
   }
 

@@ -10,9 +10,11 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "backends/guest/program/loopback.h"
+#include "backends/guest/protocol/socket_channel.h"
 
 namespace sandboxd {
 namespace {
@@ -21,16 +23,6 @@ namespace {
 constexpr size_t kDatagramBytes = 512;
 constexpr size_t kMaxClients = 64;
 constexpr std::chrono::seconds kClientPatience{10};
-
-Task<bool> ReadExactly(Pollable& socket, std::span<char> wanted) {
-  while (!wanted.empty()) {
-    co_await socket.Readable();
-    const ssize_t count = recv(socket.fd(), wanted.data(), wanted.size(), 0);
-    if (count == 0 || (count < 0 && errno != EAGAIN)) co_return false;
-    if (count > 0) wanted = wanted.subspan(count);
-  }
-  co_return true;
-}
 
 }  // namespace
 
@@ -64,31 +56,29 @@ Task<> NameServer::ServeDatagrams() {
 
 Task<> NameServer::AcceptClients() {
   while (true) {
-    std::unique_ptr<Pollable> client = co_await NextConnection(*tcp_);
-    if (clients_ < kMaxClients) tasks_.Spawn(ServeClient(std::move(client)));
+    std::unique_ptr<Channel> client = co_await NextSocketChannel(*tcp_);
+    if (client && clients_ < kMaxClients) tasks_.Spawn(ServeClient(std::move(client)));
   }
 }
 
-Task<> NameServer::ServeClient(std::unique_ptr<Pollable> client) {
+Task<> NameServer::ServeClient(std::unique_ptr<Channel> client) {
   ++clients_;
   std::optional<bool> served = true;
   while (served == true) served = co_await WithTimeout(kClientPatience, ServeQuery(*client));
   --clients_;
 }
 
-Task<bool> NameServer::ServeQuery(Pollable& client) const {
+Task<bool> NameServer::ServeQuery(Channel& client) const {
   std::array<char, 2> prefix{};
   if (!co_await ReadExactly(client, prefix)) co_return false;
   std::string query(
       (static_cast<unsigned char>(prefix[0]) * 256U) + static_cast<unsigned char>(prefix[1]), '\0');
   if (!co_await ReadExactly(client, query)) co_return false;
-  std::optional<std::string> answer = AnswerDnsQuery(query, address_of_);
+  const std::optional<std::string> answer = AnswerDnsQuery(query, address_of_);
   if (!answer) co_return false;
   prefix = {static_cast<char>(answer->size() / 256), static_cast<char>(answer->size() % 256)};
-  answer->insert(0, prefix.data(), prefix.size());
-  // Only a client that has long stopped reading has no room for it.
-  co_return std::cmp_equal(send(client.fd(), answer->data(), answer->size(), MSG_NOSIGNAL),
-                           answer->size());
+  const std::array<std::string_view, 2> pieces = {{{prefix.data(), prefix.size()}, *answer}};
+  co_return co_await client.Write(pieces);
 }
 
 }  // namespace sandboxd

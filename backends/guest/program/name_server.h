@@ -9,6 +9,7 @@
 #include "base/async/event_loop.h"
 #include "base/async/task.h"
 #include "base/async/task_group.h"
+#include "daemon/core/channel.h"
 
 namespace sandboxd {
 
@@ -24,9 +25,9 @@ class NameServer {
 
   Task<> ServeDatagrams();
   Task<> AcceptClients();
-  Task<> ServeClient(std::unique_ptr<Pollable> client);
+  Task<> ServeClient(std::unique_ptr<Channel> client);
   // False if the client should be dropped.
-  Task<bool> ServeQuery(Pollable& client) const;
+  Task<bool> ServeQuery(Channel& client) const;
 
   AddressSource address_of_;
   std::unique_ptr<Pollable> udp_;

@@ -34,14 +34,15 @@ absl::Status WriteDownload(const absl::StatusOr<std::unique_ptr<client::Download
 
 absl::Status SaveArtifact(const client::Files& files, const std::string& remote_folder,
                           const v1::AgentArtifact& artifact, const std::string& folder) {
-  std::vector<std::string> parts = absl::StrSplit(artifact.path(), '/');
+  const std::string& path = artifact.raw_path().empty() ? artifact.path() : artifact.raw_path();
+  std::vector<std::string> parts = absl::StrSplit(path, '/');
   const auto misleads = [](const std::string& part) {
     return part.empty() || part == "." || part == ".." || absl::StrContains(part, '\0');
   };
   if (std::ranges::any_of(parts, misleads)) {
-    return absl::DataLossError("refused the artifact's path " + Quoted(artifact.path()));
+    return absl::DataLossError("refused the artifact's path " + Quoted(path));
   }
-  const std::string shown = absl::StrCat(folder, "/", artifact.path());
+  const std::string shown = absl::StrCat(folder, "/", path);
   const std::string name = std::move(parts.back());
   parts.pop_back();
   UniqueFd directory(open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
@@ -56,7 +57,7 @@ absl::Status SaveArtifact(const client::Files& files, const std::string& remote_
   Replacement file(directory, name, shown);
   RETURN_IF_ERROR(file.WriteFile(DEFFILEMODE, [&](int fd) {
     if (artifact.has_content()) return WriteAll(fd, artifact.content());
-    const std::string remote = absl::StrCat(remote_folder, "/", artifact.path());
+    const std::string remote = absl::StrCat(remote_folder, "/", path);
     return WriteDownload(files.StartRead(remote, {.length = artifact.size_bytes()}), fd);
   }));
   return file.Commit({.tv_nsec = UTIME_NOW});

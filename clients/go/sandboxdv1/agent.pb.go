@@ -1870,13 +1870,15 @@ func (x *RefusedToolCall) GetMessage() string {
 // A file that AgentTask.artifacts matches.
 type AgentArtifact struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Beneath the run's working directory.
-	Path []byte `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// Beneath the run's working directory. Bytes that are not UTF-8 show as U+FFFD.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// Its size when the agent had ended.
 	SizeBytes uint64 `protobuf:"varint,2,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
 	// Set while the artifacts so far fit in 512 KiB, and the sandbox still has the file as it was.
 	// Otherwise use ReadFile.
-	Content       []byte `protobuf:"bytes,3,opt,name=content,proto3,oneof" json:"content,omitempty"`
+	Content []byte `protobuf:"bytes,3,opt,name=content,proto3,oneof" json:"content,omitempty"`
+	// The exact path, only if it is not UTF-8.
+	RawPath       []byte `protobuf:"bytes,4,opt,name=raw_path,json=rawPath,proto3" json:"raw_path,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1911,11 +1913,11 @@ func (*AgentArtifact) Descriptor() ([]byte, []int) {
 	return file_sandboxd_v1_agent_proto_rawDescGZIP(), []int{19}
 }
 
-func (x *AgentArtifact) GetPath() []byte {
+func (x *AgentArtifact) GetPath() string {
 	if x != nil {
 		return x.Path
 	}
-	return nil
+	return ""
 }
 
 func (x *AgentArtifact) GetSizeBytes() uint64 {
@@ -1928,6 +1930,13 @@ func (x *AgentArtifact) GetSizeBytes() uint64 {
 func (x *AgentArtifact) GetContent() []byte {
 	if x != nil {
 		return x.Content
+	}
+	return nil
+}
+
+func (x *AgentArtifact) GetRawPath() []byte {
+	if x != nil {
+		return x.RawPath
 	}
 	return nil
 }
@@ -3268,12 +3277,13 @@ const file_sandboxd_v1_agent_proto_rawDesc = "" +
 	"\x0fRefusedToolCall\x12\x12\n" +
 	"\x04tool\x18\x01 \x01(\tR\x04tool\x12\x14\n" +
 	"\x05input\x18\x02 \x01(\tR\x05input\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage\"m\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\"\x88\x01\n" +
 	"\rAgentArtifact\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\fR\x04path\x12\x1d\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +
 	"size_bytes\x18\x02 \x01(\x04R\tsizeBytes\x12\x1d\n" +
-	"\acontent\x18\x03 \x01(\fH\x00R\acontent\x88\x01\x01B\n" +
+	"\acontent\x18\x03 \x01(\fH\x00R\acontent\x88\x01\x01\x12\x19\n" +
+	"\braw_path\x18\x04 \x01(\fR\arawPathB\n" +
 	"\n" +
 	"\b_content\"\xb5\x01\n" +
 	"\x10VerificationStep\x12\x18\n" +

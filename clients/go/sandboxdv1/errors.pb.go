@@ -57,7 +57,7 @@ const (
 	ErrorReason_ERROR_REASON_SANDBOX_ENDED ErrorReason = 21
 	// UNAVAILABLE. The sandbox does not answer now. Commands may still be running in it.
 	ErrorReason_ERROR_REASON_SANDBOX_UNREACHABLE ErrorReason = 22
-	// ALREADY_EXISTS. A sandbox that has not ended has this name.
+	// ALREADY_EXISTS. A sandbox that has not ended, a snapshot or a volume has this name.
 	ErrorReason_ERROR_REASON_NAME_TAKEN ErrorReason = 23
 	// FAILED_PRECONDITION. A step of the manifest failed, and no sandbox remains.
 	ErrorReason_ERROR_REASON_MANIFEST_FAILED ErrorReason = 24

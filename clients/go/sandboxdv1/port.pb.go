@@ -24,7 +24,7 @@ const (
 )
 
 // The next bytes for the server.
-type ConnectRequest struct {
+type ConnectPortRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The sandbox's id or name. Only in the first request.
 	SandboxId string `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
@@ -39,20 +39,20 @@ type ConnectRequest struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ConnectRequest) Reset() {
-	*x = ConnectRequest{}
+func (x *ConnectPortRequest) Reset() {
+	*x = ConnectPortRequest{}
 	mi := &file_sandboxd_v1_port_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ConnectRequest) String() string {
+func (x *ConnectPortRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ConnectRequest) ProtoMessage() {}
+func (*ConnectPortRequest) ProtoMessage() {}
 
-func (x *ConnectRequest) ProtoReflect() protoreflect.Message {
+func (x *ConnectPortRequest) ProtoReflect() protoreflect.Message {
 	mi := &file_sandboxd_v1_port_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -64,33 +64,33 @@ func (x *ConnectRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ConnectRequest.ProtoReflect.Descriptor instead.
-func (*ConnectRequest) Descriptor() ([]byte, []int) {
+// Deprecated: Use ConnectPortRequest.ProtoReflect.Descriptor instead.
+func (*ConnectPortRequest) Descriptor() ([]byte, []int) {
 	return file_sandboxd_v1_port_proto_rawDescGZIP(), []int{0}
 }
 
-func (x *ConnectRequest) GetSandboxId() string {
+func (x *ConnectPortRequest) GetSandboxId() string {
 	if x != nil {
 		return x.SandboxId
 	}
 	return ""
 }
 
-func (x *ConnectRequest) GetPort() uint32 {
+func (x *ConnectPortRequest) GetPort() uint32 {
 	if x != nil {
 		return x.Port
 	}
 	return 0
 }
 
-func (x *ConnectRequest) GetData() []byte {
+func (x *ConnectPortRequest) GetData() []byte {
 	if x != nil {
 		return x.Data
 	}
 	return nil
 }
 
-func (x *ConnectRequest) GetFinish() bool {
+func (x *ConnectPortRequest) GetFinish() bool {
 	if x != nil {
 		return x.Finish
 	}
@@ -98,7 +98,7 @@ func (x *ConnectRequest) GetFinish() bool {
 }
 
 // The next bytes from the server.
-type ConnectResponse struct {
+type ConnectPortResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 256 KiB.
 	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
@@ -108,20 +108,20 @@ type ConnectResponse struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ConnectResponse) Reset() {
-	*x = ConnectResponse{}
+func (x *ConnectPortResponse) Reset() {
+	*x = ConnectPortResponse{}
 	mi := &file_sandboxd_v1_port_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ConnectResponse) String() string {
+func (x *ConnectPortResponse) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ConnectResponse) ProtoMessage() {}
+func (*ConnectPortResponse) ProtoMessage() {}
 
-func (x *ConnectResponse) ProtoReflect() protoreflect.Message {
+func (x *ConnectPortResponse) ProtoReflect() protoreflect.Message {
 	mi := &file_sandboxd_v1_port_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -133,19 +133,19 @@ func (x *ConnectResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ConnectResponse.ProtoReflect.Descriptor instead.
-func (*ConnectResponse) Descriptor() ([]byte, []int) {
+// Deprecated: Use ConnectPortResponse.ProtoReflect.Descriptor instead.
+func (*ConnectPortResponse) Descriptor() ([]byte, []int) {
 	return file_sandboxd_v1_port_proto_rawDescGZIP(), []int{1}
 }
 
-func (x *ConnectResponse) GetData() []byte {
+func (x *ConnectPortResponse) GetData() []byte {
 	if x != nil {
 		return x.Data
 	}
 	return nil
 }
 
-func (x *ConnectResponse) GetFinished() bool {
+func (x *ConnectPortResponse) GetFinished() bool {
 	if x != nil {
 		return x.Finished
 	}
@@ -554,7 +554,7 @@ type ListPortsResponse struct {
 	Previews []*Preview `protobuf:"bytes,1,rep,name=previews,proto3" json:"previews,omitempty"`
 	// Empty after the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
-	// The ports on which Connect would find a server, in rising order. Only on the first page.
+	// The ports on which ConnectPort would find a server, in rising order. Only on the first page.
 	ListeningPorts []uint32 `protobuf:"varint,3,rep,packed,name=listening_ports,json=listeningPorts,proto3" json:"listening_ports,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
@@ -757,14 +757,14 @@ var File_sandboxd_v1_port_proto protoreflect.FileDescriptor
 
 const file_sandboxd_v1_port_proto_rawDesc = "" +
 	"\n" +
-	"\x16sandboxd/v1/port.proto\x12\vsandboxd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"o\n" +
-	"\x0eConnectRequest\x12\x1d\n" +
+	"\x16sandboxd/v1/port.proto\x12\vsandboxd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"s\n" +
+	"\x12ConnectPortRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12\x16\n" +
-	"\x06finish\x18\x04 \x01(\bR\x06finish\"A\n" +
-	"\x0fConnectResponse\x12\x12\n" +
+	"\x06finish\x18\x04 \x01(\bR\x06finish\"E\n" +
+	"\x13ConnectPortResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x1a\n" +
 	"\bfinished\x18\x02 \x01(\bR\bfinished\"|\n" +
 	"\x12WaitForPortRequest\x12\x1d\n" +
@@ -813,9 +813,9 @@ const file_sandboxd_v1_port_proto_rawDesc = "" +
 	"\x05which\"4\n" +
 	"\x11ClosePortResponse\x12\x1f\n" +
 	"\vpreview_ids\x18\x01 \x03(\tR\n" +
-	"previewIds2\x90\x03\n" +
-	"\vPortService\x12H\n" +
-	"\aConnect\x12\x1b.sandboxd.v1.ConnectRequest\x1a\x1c.sandboxd.v1.ConnectResponse(\x010\x01\x12P\n" +
+	"previewIds2\x9c\x03\n" +
+	"\vPortService\x12T\n" +
+	"\vConnectPort\x12\x1f.sandboxd.v1.ConnectPortRequest\x1a .sandboxd.v1.ConnectPortResponse(\x010\x01\x12P\n" +
 	"\vWaitForPort\x12\x1f.sandboxd.v1.WaitForPortRequest\x1a .sandboxd.v1.WaitForPortResponse\x12M\n" +
 	"\n" +
 	"ExposePort\x12\x1e.sandboxd.v1.ExposePortRequest\x1a\x1f.sandboxd.v1.ExposePortResponse\x12J\n" +
@@ -837,8 +837,8 @@ func file_sandboxd_v1_port_proto_rawDescGZIP() []byte {
 
 var file_sandboxd_v1_port_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_sandboxd_v1_port_proto_goTypes = []any{
-	(*ConnectRequest)(nil),        // 0: sandboxd.v1.ConnectRequest
-	(*ConnectResponse)(nil),       // 1: sandboxd.v1.ConnectResponse
+	(*ConnectPortRequest)(nil),    // 0: sandboxd.v1.ConnectPortRequest
+	(*ConnectPortResponse)(nil),   // 1: sandboxd.v1.ConnectPortResponse
 	(*WaitForPortRequest)(nil),    // 2: sandboxd.v1.WaitForPortRequest
 	(*WaitForPortResponse)(nil),   // 3: sandboxd.v1.WaitForPortResponse
 	(*Preview)(nil),               // 4: sandboxd.v1.Preview
@@ -858,12 +858,12 @@ var file_sandboxd_v1_port_proto_depIdxs = []int32{
 	11, // 3: sandboxd.v1.ExposePortRequest.ttl:type_name -> google.protobuf.Duration
 	4,  // 4: sandboxd.v1.ExposePortResponse.preview:type_name -> sandboxd.v1.Preview
 	4,  // 5: sandboxd.v1.ListPortsResponse.previews:type_name -> sandboxd.v1.Preview
-	0,  // 6: sandboxd.v1.PortService.Connect:input_type -> sandboxd.v1.ConnectRequest
+	0,  // 6: sandboxd.v1.PortService.ConnectPort:input_type -> sandboxd.v1.ConnectPortRequest
 	2,  // 7: sandboxd.v1.PortService.WaitForPort:input_type -> sandboxd.v1.WaitForPortRequest
 	5,  // 8: sandboxd.v1.PortService.ExposePort:input_type -> sandboxd.v1.ExposePortRequest
 	7,  // 9: sandboxd.v1.PortService.ListPorts:input_type -> sandboxd.v1.ListPortsRequest
 	9,  // 10: sandboxd.v1.PortService.ClosePort:input_type -> sandboxd.v1.ClosePortRequest
-	1,  // 11: sandboxd.v1.PortService.Connect:output_type -> sandboxd.v1.ConnectResponse
+	1,  // 11: sandboxd.v1.PortService.ConnectPort:output_type -> sandboxd.v1.ConnectPortResponse
 	3,  // 12: sandboxd.v1.PortService.WaitForPort:output_type -> sandboxd.v1.WaitForPortResponse
 	6,  // 13: sandboxd.v1.PortService.ExposePort:output_type -> sandboxd.v1.ExposePortResponse
 	8,  // 14: sandboxd.v1.PortService.ListPorts:output_type -> sandboxd.v1.ListPortsResponse

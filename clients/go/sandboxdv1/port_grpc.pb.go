@@ -19,7 +19,7 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	PortService_Connect_FullMethodName     = "/sandboxd.v1.PortService/Connect"
+	PortService_ConnectPort_FullMethodName = "/sandboxd.v1.PortService/ConnectPort"
 	PortService_WaitForPort_FullMethodName = "/sandboxd.v1.PortService/WaitForPort"
 	PortService_ExposePort_FullMethodName  = "/sandboxd.v1.PortService/ExposePort"
 	PortService_ListPorts_FullMethodName   = "/sandboxd.v1.PortService/ListPorts"
@@ -43,7 +43,7 @@ type PortServiceClient interface {
 	//	PORT_NOT_LISTENING   No server took the connection.
 	//	LIMIT_REACHED        The sandbox, or the daemon, has too many open.
 	//	SANDBOX_UNREACHABLE  The server reset it, or the channel to the sandbox closed.
-	Connect(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ConnectRequest, ConnectResponse], error)
+	ConnectPort(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ConnectPortRequest, ConnectPortResponse], error)
 	// Returns once a server listens on the port, without connecting to it. Fails with
 	// PORT_NOT_LISTENING when the timeout has passed.
 	WaitForPort(ctx context.Context, in *WaitForPortRequest, opts ...grpc.CallOption) (*WaitForPortResponse, error)
@@ -65,18 +65,18 @@ func NewPortServiceClient(cc grpc.ClientConnInterface) PortServiceClient {
 	return &portServiceClient{cc}
 }
 
-func (c *portServiceClient) Connect(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ConnectRequest, ConnectResponse], error) {
+func (c *portServiceClient) ConnectPort(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ConnectPortRequest, ConnectPortResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &PortService_ServiceDesc.Streams[0], PortService_Connect_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &PortService_ServiceDesc.Streams[0], PortService_ConnectPort_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[ConnectRequest, ConnectResponse]{ClientStream: stream}
+	x := &grpc.GenericClientStream[ConnectPortRequest, ConnectPortResponse]{ClientStream: stream}
 	return x, nil
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type PortService_ConnectClient = grpc.BidiStreamingClient[ConnectRequest, ConnectResponse]
+type PortService_ConnectPortClient = grpc.BidiStreamingClient[ConnectPortRequest, ConnectPortResponse]
 
 func (c *portServiceClient) WaitForPort(ctx context.Context, in *WaitForPortRequest, opts ...grpc.CallOption) (*WaitForPortResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -135,7 +135,7 @@ type PortServiceServer interface {
 	//	PORT_NOT_LISTENING   No server took the connection.
 	//	LIMIT_REACHED        The sandbox, or the daemon, has too many open.
 	//	SANDBOX_UNREACHABLE  The server reset it, or the channel to the sandbox closed.
-	Connect(grpc.BidiStreamingServer[ConnectRequest, ConnectResponse]) error
+	ConnectPort(grpc.BidiStreamingServer[ConnectPortRequest, ConnectPortResponse]) error
 	// Returns once a server listens on the port, without connecting to it. Fails with
 	// PORT_NOT_LISTENING when the timeout has passed.
 	WaitForPort(context.Context, *WaitForPortRequest) (*WaitForPortResponse, error)
@@ -157,8 +157,8 @@ type PortServiceServer interface {
 // pointer dereference when methods are called.
 type UnimplementedPortServiceServer struct{}
 
-func (UnimplementedPortServiceServer) Connect(grpc.BidiStreamingServer[ConnectRequest, ConnectResponse]) error {
-	return status.Error(codes.Unimplemented, "method Connect not implemented")
+func (UnimplementedPortServiceServer) ConnectPort(grpc.BidiStreamingServer[ConnectPortRequest, ConnectPortResponse]) error {
+	return status.Error(codes.Unimplemented, "method ConnectPort not implemented")
 }
 func (UnimplementedPortServiceServer) WaitForPort(context.Context, *WaitForPortRequest) (*WaitForPortResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method WaitForPort not implemented")
@@ -193,12 +193,12 @@ func RegisterPortServiceServer(s grpc.ServiceRegistrar, srv PortServiceServer) {
 	s.RegisterService(&PortService_ServiceDesc, srv)
 }
 
-func _PortService_Connect_Handler(srv interface{}, stream grpc.ServerStream) error {
-	return srv.(PortServiceServer).Connect(&grpc.GenericServerStream[ConnectRequest, ConnectResponse]{ServerStream: stream})
+func _PortService_ConnectPort_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(PortServiceServer).ConnectPort(&grpc.GenericServerStream[ConnectPortRequest, ConnectPortResponse]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type PortService_ConnectServer = grpc.BidiStreamingServer[ConnectRequest, ConnectResponse]
+type PortService_ConnectPortServer = grpc.BidiStreamingServer[ConnectPortRequest, ConnectPortResponse]
 
 func _PortService_WaitForPort_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(WaitForPortRequest)
@@ -298,8 +298,8 @@ var PortService_ServiceDesc = grpc.ServiceDesc{
 	},
 	Streams: []grpc.StreamDesc{
 		{
-			StreamName:    "Connect",
-			Handler:       _PortService_Connect_Handler,
+			StreamName:    "ConnectPort",
+			Handler:       _PortService_ConnectPort_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
 		},

@@ -2978,7 +2978,7 @@ func (x *Backend) GetChecks() []*BackendCheck {
 // The result of ListBackends.
 type ListBackendsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Every backend that the daemon was built with, by name.
+	// The built-in backends and those of the config, by name.
 	Backends []*Backend `protobuf:"bytes,1,rep,name=backends,proto3" json:"backends,omitempty"`
 	// The daemon's version.
 	DaemonVersion string `protobuf:"bytes,2,opt,name=daemon_version,json=daemonVersion,proto3" json:"daemon_version,omitempty"`

@@ -46,7 +46,7 @@ type Snapshot struct {
 	// first 100; only CreateSnapshot and GetSnapshot return them.
 	Skipped []string `protobuf:"bytes,9,rep,name=skipped,proto3" json:"skipped,omitempty"`
 	// How many there were in all.
-	SkippedCount  uint64 `protobuf:"varint,10,opt,name=skipped_count,json=skippedCount,proto3" json:"skipped_count,omitempty"`
+	SkippedTotal  uint64 `protobuf:"varint,10,opt,name=skipped_total,json=skippedTotal,proto3" json:"skipped_total,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -144,9 +144,9 @@ func (x *Snapshot) GetSkipped() []string {
 	return nil
 }
 
-func (x *Snapshot) GetSkippedCount() uint64 {
+func (x *Snapshot) GetSkippedTotal() uint64 {
 	if x != nil {
-		return x.SkippedCount
+		return x.SkippedTotal
 	}
 	return 0
 }
@@ -592,8 +592,8 @@ const file_sandboxd_v1_snapshot_proto_rawDesc = "" +
 	"\vcreate_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x12\x18\n" +
 	"\askipped\x18\t \x03(\tR\askipped\x12#\n" +
-	"\rskipped_count\x18\n" +
-	" \x01(\x04R\fskippedCount\x1a9\n" +
+	"\rskipped_total\x18\n" +
+	" \x01(\x04R\fskippedTotal\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xec\x01\n" +

@@ -16,6 +16,7 @@
 #include "daemon/agents/runs/verifier.h"
 #include "daemon/agents/runs/workspace.h"
 #include "daemon/core/error.h"
+#include "daemon/core/outcome_text.h"
 
 namespace sandboxd {
 namespace {

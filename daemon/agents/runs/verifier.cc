@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "daemon/core/error.h"
+#include "daemon/core/outcome_text.h"
 #include "daemon/storage/catalog.h"
 
 namespace sandboxd {

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "daemon/core/error.h"
+#include "daemon/core/outcome_text.h"
 #include "daemon/policy/gated_files.h"
 #include "daemon/policy/sha256.h"
 #include "daemon/service/scene.h"
@@ -92,22 +93,6 @@ std::string Sha256Of(std::string_view bytes) {
   Sha256Hasher hash;
   hash.Add(bytes);
   return hash.Finish();
-}
-
-std::string DescribeOutcome(const ExecResult& result) {
-  switch (result.outcome) {
-    case Outcome::kExited:
-      break;
-    case Outcome::kSignaled:
-      return absl::StrCat("was killed by signal ", result.signal);
-    case Outcome::kTimedOut:
-      return "timed out";
-    case Outcome::kOutOfMemory:
-      return "ran out of memory";
-    case Outcome::kFailedToStart:
-      return "could not start: " + Printable(result.message.substr(0, kMaxQuotedOutputBytes));
-  }
-  return absl::StrCat("exited with status ", result.exit_code);
 }
 
 Task<absl::StatusOr<MaybeFile>> ReadWhole(const SandboxUse& use, std::string path,

@@ -44,9 +44,6 @@ struct Captured {
 
 std::string Sha256Of(std::string_view bytes);
 
-// Such as "exited with status 2".
-std::string DescribeOutcome(const ExecResult& result);
-
 // Reads a file of the sandbox. Fails with kLimitReached if it has more than `max_bytes`.
 Task<absl::StatusOr<MaybeFile>> ReadWhole(const SandboxUse& use, std::string path,
                                           size_t max_bytes);

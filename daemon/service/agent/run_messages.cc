@@ -135,7 +135,8 @@ void WriteResult(const RunRecord& record, v1::AgentResult& message) {
   }
   for (const KeptFile& file : record.artifacts) {
     v1::AgentArtifact& artifact = *message.add_artifacts();
-    artifact.set_path(file.path);
+    artifact.set_path(ToUtf8(file.path));
+    if (artifact.path() != file.path) artifact.set_raw_path(file.path);
     artifact.set_size_bytes(file.size);
   }
   WriteAgentUsage(record.tally.usage, *message.mutable_usage());

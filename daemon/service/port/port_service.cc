@@ -42,11 +42,11 @@ absl::StatusOr<uint16_t> ReadPort(uint32_t port) {
   return InvalidField("port", "must be from 1 to 65535, but is ", port);
 }
 
-// The caller's end of a Connect call.
+// The caller's end of a ConnectPort call.
 class CallerStream final : public ByteStream {
  public:
-  CallerStream(v1::ConnectRequest first, Source<v1::ConnectRequest> requests,
-               Sink<v1::ConnectResponse> reply)
+  CallerStream(v1::ConnectPortRequest first, Source<v1::ConnectPortRequest> requests,
+               Sink<v1::ConnectPortResponse> reply)
       : unread_(std::move(*first.mutable_data())),
         finished_(first.finish()),
         requests_(std::move(requests)),
@@ -62,22 +62,22 @@ class CallerStream final : public ByteStream {
   }
 
   Task<absl::Status> Write(std::string bytes) override {
-    v1::ConnectResponse response;
+    v1::ConnectPortResponse response;
     response.set_data(std::move(bytes));
     return reply_(std::move(response));
   }
 
   Task<absl::Status> CloseWrite() override {
-    v1::ConnectResponse response;
+    v1::ConnectPortResponse response;
     response.set_finished(true);
     return reply_(std::move(response));
   }
 
  private:
-  absl::Status Take(absl::StatusOr<std::optional<v1::ConnectRequest>> next) {
+  absl::Status Take(absl::StatusOr<std::optional<v1::ConnectPortRequest>> next) {
     RETURN_IF_ERROR(next);
     if (!*next) return InvalidField("finish", "was in no request, so the connection was reset");
-    v1::ConnectRequest& request = **next;
+    v1::ConnectPortRequest& request = **next;
     if (!request.sandbox_id().empty() || request.port() != 0) {
       return InvalidField("sandbox_id and port", "belong in the first request only");
     }
@@ -89,8 +89,8 @@ class CallerStream final : public ByteStream {
 
   std::string unread_;
   bool finished_;
-  Source<v1::ConnectRequest> requests_;
-  Sink<v1::ConnectResponse> reply_;
+  Source<v1::ConnectPortRequest> requests_;
+  Sink<v1::ConnectPortResponse> reply_;
 };
 
 Task<absl::Status> AwaitListener(Ports& ports, uint16_t port, nanoseconds timeout) {
@@ -115,16 +115,16 @@ class PortService {
  public:
   explicit PortService(Ingress& ingress) : ingress_(ingress) {}
 
-  Task<absl::Status> Connect(const Caller& caller, Source<v1::ConnectRequest> requests,
-                             Sink<v1::ConnectResponse> reply) {
-    CO_ASSIGN_OR_RETURN(std::optional<v1::ConnectRequest> first, co_await requests());
+  Task<absl::Status> ConnectPort(const Caller& caller, Source<v1::ConnectPortRequest> requests,
+                                 Sink<v1::ConnectPortResponse> reply) {
+    CO_ASSIGN_OR_RETURN(std::optional<v1::ConnectPortRequest> first, co_await requests());
     if (!first) first.emplace();
     CO_RETURN_IF_ERROR(CheckSandboxId(first->sandbox_id()));
     CO_ASSIGN_OR_RETURN(const uint16_t port, ReadPort(first->port()));
     CO_RETURN_IF_ERROR(CheckData("data", first->data()));
     CO_ASSIGN_OR_RETURN(const std::unique_ptr<PortConnection> server,
                         co_await ingress_.gate.Connect(caller, first->sandbox_id(), port));
-    CO_RETURN_IF_ERROR(co_await reply(v1::ConnectResponse()));
+    CO_RETURN_IF_ERROR(co_await reply(v1::ConnectPortResponse()));
     CallerStream client(*std::move(first), std::move(requests), std::move(reply));
     const absl::Status status = co_await server->use().UnlessEnded(
         RunBoth(CopyToEnd(client, *server), CopyToEnd(*server, client)));
@@ -237,7 +237,7 @@ class PortService {
 
 void AddPortService(Routes& routes, Ingress& ingress) {
   auto& service = routes.Own<PortService>(ingress);
-  routes.Add(service, &PortService::Connect, Access::kSandboxUser);
+  routes.Add(service, &PortService::ConnectPort, Access::kSandboxUser);
   routes.Add(service, &PortService::WaitForPort, Access::kSandboxUser);
   // A preview would outlast the limited token that made it.
   routes.Add(service, &PortService::ExposePort, Access::kUser);

@@ -21,7 +21,7 @@ void WriteSnapshot(const Asset& snapshot, v1::Snapshot& message) {
   message.set_image(snapshot.image);
   message.set_size_bytes(snapshot.size_bytes);
   WriteTime(snapshot.create_time, *message.mutable_create_time());
-  message.set_skipped_count(snapshot.skipped_count);
+  message.set_skipped_total(snapshot.skipped_count);
 }
 
 template <typename Response>

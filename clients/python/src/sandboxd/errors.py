@@ -176,7 +176,7 @@ class SandboxUnreachableError(UnavailableError):
 
 
 class NameTakenError(AlreadyExistsError):
-    """A sandbox that has not ended has this name."""
+    """A sandbox that has not ended, a snapshot or a volume has this name."""
 
     reason = "NAME_TAKEN"
 

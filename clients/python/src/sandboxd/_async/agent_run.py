@@ -100,7 +100,7 @@ class AsyncAgentRun:
             warnings.append("the sandbox no longer has the diff")
         artifacts = {}
         for artifact in result.artifacts:
-            name = os.fsdecode(artifact.path)
+            name = os.fsdecode(artifact.raw_path) or artifact.path
             if artifact.HasField("content"):
                 artifacts[name] = artifact.content
             elif (

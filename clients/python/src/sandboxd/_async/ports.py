@@ -18,18 +18,18 @@ if TYPE_CHECKING:
 class AsyncPortConnection:
     """One TCP connection. One caller may send while another receives."""
 
-    def __init__(self, call: _async_io.Duplex[v1.ConnectResponse]) -> None:
+    def __init__(self, call: _async_io.Duplex[v1.ConnectPortResponse]) -> None:
         self._call = call
         self._sent_all = False
         self._received_all = False
 
     async def send(self, data: _async_io.Data) -> None:
         async for chunk in _async_io.chunks_of(data):
-            await self._send(v1.ConnectRequest(data=chunk))
+            await self._send(v1.ConnectPortRequest(data=chunk))
 
     async def send_eof(self) -> None:
         """Ends this direction. The server may still answer."""
-        await self._send(v1.ConnectRequest(finish=True))
+        await self._send(v1.ConnectPortRequest(finish=True))
         self._sent_all = True
 
     async def receive(self) -> bytes:
@@ -61,7 +61,7 @@ class AsyncPortConnection:
         self._sent_all &= kind is None  # After an error, wait for nothing.
         await self.close()
 
-    async def _send(self, request: v1.ConnectRequest) -> None:
+    async def _send(self, request: v1.ConnectPortRequest) -> None:
         if self._sent_all or not await self._call.send(request):
             raise errors.ClosedError("the connection takes no more data")
 
@@ -79,9 +79,9 @@ class AsyncPorts:
 
     @opening
     async def connect(self, port: int) -> AsyncPortConnection:
-        first = v1.ConnectRequest(sandbox_id=self._sandbox_id, port=port)
+        first = v1.ConnectPortRequest(sandbox_id=self._sandbox_id, port=port)
         await self._connection.call(v1.GetCallerRequest(), v1.GetCallerResponse)
-        call = await self._connection.transport.duplex(first, v1.ConnectResponse)
+        call = await self._connection.transport.duplex(first, v1.ConnectPortResponse)
         try:
             await call.receive()
         except BaseException:

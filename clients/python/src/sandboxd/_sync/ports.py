@@ -18,18 +18,18 @@ if TYPE_CHECKING:
 class PortConnection:
     """One TCP connection. One caller may send while another receives."""
 
-    def __init__(self, call: _sync_io.Duplex[v1.ConnectResponse]) -> None:
+    def __init__(self, call: _sync_io.Duplex[v1.ConnectPortResponse]) -> None:
         self._call = call
         self._sent_all = False
         self._received_all = False
 
     def send(self, data: _sync_io.Data) -> None:
         for chunk in _sync_io.chunks_of(data):
-            self._send(v1.ConnectRequest(data=chunk))
+            self._send(v1.ConnectPortRequest(data=chunk))
 
     def send_eof(self) -> None:
         """Ends this direction. The server may still answer."""
-        self._send(v1.ConnectRequest(finish=True))
+        self._send(v1.ConnectPortRequest(finish=True))
         self._sent_all = True
 
     def receive(self) -> bytes:
@@ -61,7 +61,7 @@ class PortConnection:
         self._sent_all &= kind is None  # After an error, wait for nothing.
         self.close()
 
-    def _send(self, request: v1.ConnectRequest) -> None:
+    def _send(self, request: v1.ConnectPortRequest) -> None:
         if self._sent_all or not self._call.send(request):
             raise errors.ClosedError("the connection takes no more data")
 
@@ -78,9 +78,9 @@ class Ports:
         self._connection.call_patiently(request, v1.WaitForPortResponse)
 
     def connect(self, port: int) -> PortConnection:
-        first = v1.ConnectRequest(sandbox_id=self._sandbox_id, port=port)
+        first = v1.ConnectPortRequest(sandbox_id=self._sandbox_id, port=port)
         self._connection.call(v1.GetCallerRequest(), v1.GetCallerResponse)
-        call = self._connection.transport.duplex(first, v1.ConnectResponse)
+        call = self._connection.transport.duplex(first, v1.ConnectPortResponse)
         try:
             call.receive()
         except BaseException:

@@ -1055,23 +1055,27 @@ class AgentArtifact(google.protobuf.message.Message):
     PATH_FIELD_NUMBER: builtins.int
     SIZE_BYTES_FIELD_NUMBER: builtins.int
     CONTENT_FIELD_NUMBER: builtins.int
-    path: builtins.bytes
-    """Beneath the run's working directory."""
+    RAW_PATH_FIELD_NUMBER: builtins.int
+    path: builtins.str
+    """Beneath the run's working directory. Bytes that are not UTF-8 show as U+FFFD."""
     size_bytes: builtins.int
     """Its size when the agent had ended."""
     content: builtins.bytes
     """Set while the artifacts so far fit in 512 KiB, and the sandbox still has the file as it was.
     Otherwise use ReadFile.
     """
+    raw_path: builtins.bytes
+    """The exact path, only if it is not UTF-8."""
     def __init__(
         self,
         *,
-        path: builtins.bytes = ...,
+        path: builtins.str = ...,
         size_bytes: builtins.int = ...,
         content: builtins.bytes | None = ...,
+        raw_path: builtins.bytes = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_content", b"_content", "content", b"content"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_content", b"_content", "content", b"content", "path", b"path", "size_bytes", b"size_bytes"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_content", b"_content", "content", b"content", "path", b"path", "raw_path", b"raw_path", "size_bytes", b"size_bytes"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_content", b"_content"]) -> typing.Literal["content"] | None: ...
 
 global___AgentArtifact = AgentArtifact

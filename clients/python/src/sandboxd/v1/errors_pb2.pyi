@@ -51,7 +51,7 @@ class _ErrorReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     ERROR_REASON_SANDBOX_UNREACHABLE: _ErrorReason.ValueType  # 22
     """UNAVAILABLE. The sandbox does not answer now. Commands may still be running in it."""
     ERROR_REASON_NAME_TAKEN: _ErrorReason.ValueType  # 23
-    """ALREADY_EXISTS. A sandbox that has not ended has this name."""
+    """ALREADY_EXISTS. A sandbox that has not ended, a snapshot or a volume has this name."""
     ERROR_REASON_MANIFEST_FAILED: _ErrorReason.ValueType  # 24
     """FAILED_PRECONDITION. A step of the manifest failed, and no sandbox remains."""
     ERROR_REASON_SANDBOX_PAUSED: _ErrorReason.ValueType  # 25
@@ -195,7 +195,7 @@ ERROR_REASON_SANDBOX_ENDED: ErrorReason.ValueType  # 21
 ERROR_REASON_SANDBOX_UNREACHABLE: ErrorReason.ValueType  # 22
 """UNAVAILABLE. The sandbox does not answer now. Commands may still be running in it."""
 ERROR_REASON_NAME_TAKEN: ErrorReason.ValueType  # 23
-"""ALREADY_EXISTS. A sandbox that has not ended has this name."""
+"""ALREADY_EXISTS. A sandbox that has not ended, a snapshot or a volume has this name."""
 ERROR_REASON_MANIFEST_FAILED: ErrorReason.ValueType  # 24
 """FAILED_PRECONDITION. A step of the manifest failed, and no sandbox remains."""
 ERROR_REASON_SANDBOX_PAUSED: ErrorReason.ValueType  # 25

@@ -16,39 +16,40 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16sandboxd/v1/port.proto\x12\x0bsandboxd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"P\n\x0e\x43onnectRequest\x12\x12\n\nsandbox_id\x18\x01 \x01(\t\x12\x0c\n\x04port\x18\x02 \x01(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06\x66inish\x18\x04 \x01(\x08\"1\n\x0f\x43onnectResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x10\n\x08\x66inished\x18\x02 \x01(\x08\"b\n\x12WaitForPortRequest\x12\x12\n\nsandbox_id\x18\x01 \x01(\t\x12\x0c\n\x04port\x18\x02 \x01(\r\x12*\n\x07timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"\x15\n\x13WaitForPortResponse\"\xb7\x01\n\x07Preview\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nsandbox_id\x18\x02 \x01(\t\x12\x0c\n\x04port\x18\x03 \x01(\r\x12\x0b\n\x03url\x18\x04 \x01(\t\x12\x0f\n\x07\x63reator\x18\x05 \x01(\t\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"]\n\x11\x45xposePortRequest\x12\x12\n\nsandbox_id\x18\x01 \x01(\t\x12\x0c\n\x04port\x18\x02 \x01(\r\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"h\n\x12\x45xposePortResponse\x12%\n\x07preview\x18\x01 \x01(\x0b\x32\x14.sandboxd.v1.Preview\x12\x12\n\x05token\x18\x02 \x01(\tB\x03\x80\x01\x01\x12\x17\n\naccess_url\x18\x03 \x01(\tB\x03\x80\x01\x01\"M\n\x10ListPortsRequest\x12\x12\n\nsandbox_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"m\n\x11ListPortsResponse\x12&\n\x08previews\x18\x01 \x03(\x0b\x32\x14.sandboxd.v1.Preview\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x17\n\x0flistening_ports\x18\x03 \x03(\r\"U\n\x10\x43losePortRequest\x12\x12\n\nsandbox_id\x18\x01 \x01(\t\x12\x0e\n\x04port\x18\x02 \x01(\rH\x00\x12\x14\n\npreview_id\x18\x03 \x01(\tH\x00\x42\x07\n\x05which\"(\n\x11\x43losePortResponse\x12\x13\n\x0bpreview_ids\x18\x01 \x03(\t2\x90\x03\n\x0bPortService\x12H\n\x07\x43onnect\x12\x1b.sandboxd.v1.ConnectRequest\x1a\x1c.sandboxd.v1.ConnectResponse(\x01\x30\x01\x12P\n\x0bWaitForPort\x12\x1f.sandboxd.v1.WaitForPortRequest\x1a .sandboxd.v1.WaitForPortResponse\x12M\n\nExposePort\x12\x1e.sandboxd.v1.ExposePortRequest\x1a\x1f.sandboxd.v1.ExposePortResponse\x12J\n\tListPorts\x12\x1d.sandboxd.v1.ListPortsRequest\x1a\x1e.sandboxd.v1.ListPortsResponse\x12J\n\tClosePort\x12\x1d.sandboxd.v1.ClosePortRequest\x1a\x1e.sandboxd.v1.ClosePortResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16sandboxd/v1/port.proto\x12\x0bsandboxd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"T\n\x12\x43onnectPortRequest\x12\x12\n\nsandbox_id\x18\x01 \x01(\t\x12\x0c\n\x04port\x18\x02 \x01(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06\x66inish\x18\x04 \x01(\x08\"5\n\x13\x43onnectPortResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x10\n\x08\x66inished\x18\x02 \x01(\x08\"b\n\x12WaitForPortRequest\x12\x12\n\nsandbox_id\x18\x01 \x01(\t\x12\x0c\n\x04port\x18\x02 \x01(\r\x12*\n\x07timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"\x15\n\x13WaitForPortResponse\"\xb7\x01\n\x07Preview\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nsandbox_id\x18\x02 \x01(\t\x12\x0c\n\x04port\x18\x03 \x01(\r\x12\x0b\n\x03url\x18\x04 \x01(\t\x12\x0f\n\x07\x63reator\x18\x05 \x01(\t\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"]\n\x11\x45xposePortRequest\x12\x12\n\nsandbox_id\x18\x01 \x01(\t\x12\x0c\n\x04port\x18\x02 \x01(\r\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"h\n\x12\x45xposePortResponse\x12%\n\x07preview\x18\x01 \x01(\x0b\x32\x14.sandboxd.v1.Preview\x12\x12\n\x05token\x18\x02 \x01(\tB\x03\x80\x01\x01\x12\x17\n\naccess_url\x18\x03 \x01(\tB\x03\x80\x01\x01\"M\n\x10ListPortsRequest\x12\x12\n\nsandbox_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"m\n\x11ListPortsResponse\x12&\n\x08previews\x18\x01 \x03(\x0b\x32\x14.sandboxd.v1.Preview\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x17\n\x0flistening_ports\x18\x03 \x03(\r\"U\n\x10\x43losePortRequest\x12\x12\n\nsandbox_id\x18\x01 \x01(\t\x12\x0e\n\x04port\x18\x02 \x01(\rH\x00\x12\x14\n\npreview_id\x18\x03 \x01(\tH\x00\x42\x07\n\x05which\"(\n\x11\x43losePortResponse\x12\x13\n\x0bpreview_ids\x18\x01 \x03(\t2\x9c\x03\n\x0bPortService\x12T\n\x0b\x43onnectPort\x12\x1f.sandboxd.v1.ConnectPortRequest\x1a .sandboxd.v1.ConnectPortResponse(\x01\x30\x01\x12P\n\x0bWaitForPort\x12\x1f.sandboxd.v1.WaitForPortRequest\x1a .sandboxd.v1.WaitForPortResponse\x12M\n\nExposePort\x12\x1e.sandboxd.v1.ExposePortRequest\x1a\x1f.sandboxd.v1.ExposePortResponse\x12J\n\tListPorts\x12\x1d.sandboxd.v1.ListPortsRequest\x1a\x1e.sandboxd.v1.ListPortsResponse\x12J\n\tClosePort\x12\x1d.sandboxd.v1.ClosePortRequest\x1a\x1e.sandboxd.v1.ClosePortResponseB\rB\tPortProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sandboxd.v1.port_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
-  DESCRIPTOR._options = None
+  _globals['DESCRIPTOR']._options = None
+  _globals['DESCRIPTOR']._serialized_options = b'B\tPortProtoP\001'
   _globals['_EXPOSEPORTRESPONSE'].fields_by_name['token']._options = None
   _globals['_EXPOSEPORTRESPONSE'].fields_by_name['token']._serialized_options = b'\200\001\001'
   _globals['_EXPOSEPORTRESPONSE'].fields_by_name['access_url']._options = None
   _globals['_EXPOSEPORTRESPONSE'].fields_by_name['access_url']._serialized_options = b'\200\001\001'
-  _globals['_CONNECTREQUEST']._serialized_start=104
-  _globals['_CONNECTREQUEST']._serialized_end=184
-  _globals['_CONNECTRESPONSE']._serialized_start=186
-  _globals['_CONNECTRESPONSE']._serialized_end=235
-  _globals['_WAITFORPORTREQUEST']._serialized_start=237
-  _globals['_WAITFORPORTREQUEST']._serialized_end=335
-  _globals['_WAITFORPORTRESPONSE']._serialized_start=337
-  _globals['_WAITFORPORTRESPONSE']._serialized_end=358
-  _globals['_PREVIEW']._serialized_start=361
-  _globals['_PREVIEW']._serialized_end=544
-  _globals['_EXPOSEPORTREQUEST']._serialized_start=546
-  _globals['_EXPOSEPORTREQUEST']._serialized_end=639
-  _globals['_EXPOSEPORTRESPONSE']._serialized_start=641
-  _globals['_EXPOSEPORTRESPONSE']._serialized_end=745
-  _globals['_LISTPORTSREQUEST']._serialized_start=747
-  _globals['_LISTPORTSREQUEST']._serialized_end=824
-  _globals['_LISTPORTSRESPONSE']._serialized_start=826
-  _globals['_LISTPORTSRESPONSE']._serialized_end=935
-  _globals['_CLOSEPORTREQUEST']._serialized_start=937
-  _globals['_CLOSEPORTREQUEST']._serialized_end=1022
-  _globals['_CLOSEPORTRESPONSE']._serialized_start=1024
-  _globals['_CLOSEPORTRESPONSE']._serialized_end=1064
-  _globals['_PORTSERVICE']._serialized_start=1067
-  _globals['_PORTSERVICE']._serialized_end=1467
+  _globals['_CONNECTPORTREQUEST']._serialized_start=104
+  _globals['_CONNECTPORTREQUEST']._serialized_end=188
+  _globals['_CONNECTPORTRESPONSE']._serialized_start=190
+  _globals['_CONNECTPORTRESPONSE']._serialized_end=243
+  _globals['_WAITFORPORTREQUEST']._serialized_start=245
+  _globals['_WAITFORPORTREQUEST']._serialized_end=343
+  _globals['_WAITFORPORTRESPONSE']._serialized_start=345
+  _globals['_WAITFORPORTRESPONSE']._serialized_end=366
+  _globals['_PREVIEW']._serialized_start=369
+  _globals['_PREVIEW']._serialized_end=552
+  _globals['_EXPOSEPORTREQUEST']._serialized_start=554
+  _globals['_EXPOSEPORTREQUEST']._serialized_end=647
+  _globals['_EXPOSEPORTRESPONSE']._serialized_start=649
+  _globals['_EXPOSEPORTRESPONSE']._serialized_end=753
+  _globals['_LISTPORTSREQUEST']._serialized_start=755
+  _globals['_LISTPORTSREQUEST']._serialized_end=832
+  _globals['_LISTPORTSRESPONSE']._serialized_start=834
+  _globals['_LISTPORTSRESPONSE']._serialized_end=943
+  _globals['_CLOSEPORTREQUEST']._serialized_start=945
+  _globals['_CLOSEPORTREQUEST']._serialized_end=1030
+  _globals['_CLOSEPORTRESPONSE']._serialized_start=1032
+  _globals['_CLOSEPORTRESPONSE']._serialized_end=1072
+  _globals['_PORTSERVICE']._serialized_start=1075
+  _globals['_PORTSERVICE']._serialized_end=1487
 # @@protoc_insertion_point(module_scope)

@@ -15,7 +15,7 @@ import typing
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
 @typing.final
-class ConnectRequest(google.protobuf.message.Message):
+class ConnectPortRequest(google.protobuf.message.Message):
     """The next bytes for the server."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -44,10 +44,10 @@ class ConnectRequest(google.protobuf.message.Message):
     ) -> None: ...
     def ClearField(self, field_name: typing.Literal["data", b"data", "finish", b"finish", "port", b"port", "sandbox_id", b"sandbox_id"]) -> None: ...
 
-global___ConnectRequest = ConnectRequest
+global___ConnectPortRequest = ConnectPortRequest
 
 @typing.final
-class ConnectResponse(google.protobuf.message.Message):
+class ConnectPortResponse(google.protobuf.message.Message):
     """The next bytes from the server."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -66,7 +66,7 @@ class ConnectResponse(google.protobuf.message.Message):
     ) -> None: ...
     def ClearField(self, field_name: typing.Literal["data", b"data", "finished", b"finished"]) -> None: ...
 
-global___ConnectResponse = ConnectResponse
+global___ConnectPortResponse = ConnectPortResponse
 
 @typing.final
 class WaitForPortRequest(google.protobuf.message.Message):
@@ -261,7 +261,7 @@ class ListPortsResponse(google.protobuf.message.Message):
 
     @property
     def listening_ports(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
-        """The ports on which Connect would find a server, in rising order. Only on the first page."""
+        """The ports on which ConnectPort would find a server, in rising order. Only on the first page."""
 
     def __init__(
         self,

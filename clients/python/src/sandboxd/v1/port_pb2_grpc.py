@@ -19,10 +19,10 @@ class PortServiceStub(object):
         Args:
             channel: A grpc.Channel.
         """
-        self.Connect = channel.stream_stream(
-                '/sandboxd.v1.PortService/Connect',
-                request_serializer=sandboxd_dot_v1_dot_port__pb2.ConnectRequest.SerializeToString,
-                response_deserializer=sandboxd_dot_v1_dot_port__pb2.ConnectResponse.FromString,
+        self.ConnectPort = channel.stream_stream(
+                '/sandboxd.v1.PortService/ConnectPort',
+                request_serializer=sandboxd_dot_v1_dot_port__pb2.ConnectPortRequest.SerializeToString,
+                response_deserializer=sandboxd_dot_v1_dot_port__pb2.ConnectPortResponse.FromString,
                 )
         self.WaitForPort = channel.unary_unary(
                 '/sandboxd.v1.PortService/WaitForPort',
@@ -54,7 +54,7 @@ class PortServiceServicer(object):
     CAPABILITY_PORTS, or with NOT_CONFIGURED if the operator has switched it off.
     """
 
-    def Connect(self, request_iterator, context):
+    def ConnectPort(self, request_iterator, context):
         """Carries one connection. The first response is empty, and says that it has been made. The call
         succeeds once both directions have finished; ending it in any other way resets the connection.
         It keeps an idle lease alive while it is open.
@@ -101,10 +101,10 @@ class PortServiceServicer(object):
 
 def add_PortServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'Connect': grpc.stream_stream_rpc_method_handler(
-                    servicer.Connect,
-                    request_deserializer=sandboxd_dot_v1_dot_port__pb2.ConnectRequest.FromString,
-                    response_serializer=sandboxd_dot_v1_dot_port__pb2.ConnectResponse.SerializeToString,
+            'ConnectPort': grpc.stream_stream_rpc_method_handler(
+                    servicer.ConnectPort,
+                    request_deserializer=sandboxd_dot_v1_dot_port__pb2.ConnectPortRequest.FromString,
+                    response_serializer=sandboxd_dot_v1_dot_port__pb2.ConnectPortResponse.SerializeToString,
             ),
             'WaitForPort': grpc.unary_unary_rpc_method_handler(
                     servicer.WaitForPort,
@@ -142,7 +142,7 @@ class PortService(object):
     """
 
     @staticmethod
-    def Connect(request_iterator,
+    def ConnectPort(request_iterator,
             target,
             options=(),
             channel_credentials=None,
@@ -152,9 +152,9 @@ class PortService(object):
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.stream_stream(request_iterator, target, '/sandboxd.v1.PortService/Connect',
-            sandboxd_dot_v1_dot_port__pb2.ConnectRequest.SerializeToString,
-            sandboxd_dot_v1_dot_port__pb2.ConnectResponse.FromString,
+        return grpc.experimental.stream_stream(request_iterator, target, '/sandboxd.v1.PortService/ConnectPort',
+            sandboxd_dot_v1_dot_port__pb2.ConnectPortRequest.SerializeToString,
+            sandboxd_dot_v1_dot_port__pb2.ConnectPortResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

@@ -26,9 +26,9 @@ class PortServiceStub:
     """
 
     def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
-    Connect: grpc.StreamStreamMultiCallable[
-        sandboxd.v1.port_pb2.ConnectRequest,
-        sandboxd.v1.port_pb2.ConnectResponse,
+    ConnectPort: grpc.StreamStreamMultiCallable[
+        sandboxd.v1.port_pb2.ConnectPortRequest,
+        sandboxd.v1.port_pb2.ConnectPortResponse,
     ]
     """Carries one connection. The first response is empty, and says that it has been made. The call
     succeeds once both directions have finished; ending it in any other way resets the connection.
@@ -76,9 +76,9 @@ class PortServiceAsyncStub:
     CAPABILITY_PORTS, or with NOT_CONFIGURED if the operator has switched it off.
     """
 
-    Connect: grpc.aio.StreamStreamMultiCallable[
-        sandboxd.v1.port_pb2.ConnectRequest,
-        sandboxd.v1.port_pb2.ConnectResponse,
+    ConnectPort: grpc.aio.StreamStreamMultiCallable[
+        sandboxd.v1.port_pb2.ConnectPortRequest,
+        sandboxd.v1.port_pb2.ConnectPortResponse,
     ]
     """Carries one connection. The first response is empty, and says that it has been made. The call
     succeeds once both directions have finished; ending it in any other way resets the connection.
@@ -127,11 +127,11 @@ class PortServiceServicer(metaclass=abc.ABCMeta):
     """
 
     @abc.abstractmethod
-    def Connect(
+    def ConnectPort(
         self,
-        request_iterator: _MaybeAsyncIterator[sandboxd.v1.port_pb2.ConnectRequest],
+        request_iterator: _MaybeAsyncIterator[sandboxd.v1.port_pb2.ConnectPortRequest],
         context: _ServicerContext,
-    ) -> typing.Union[collections.abc.Iterator[sandboxd.v1.port_pb2.ConnectResponse], collections.abc.AsyncIterator[sandboxd.v1.port_pb2.ConnectResponse]]:
+    ) -> typing.Union[collections.abc.Iterator[sandboxd.v1.port_pb2.ConnectPortResponse], collections.abc.AsyncIterator[sandboxd.v1.port_pb2.ConnectPortResponse]]:
         """Carries one connection. The first response is empty, and says that it has been made. The call
         succeeds once both directions have finished; ending it in any other way resets the connection.
         It keeps an idle lease alive while it is open.

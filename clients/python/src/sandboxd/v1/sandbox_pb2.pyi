@@ -1621,7 +1621,7 @@ class ListBackendsResponse(google.protobuf.message.Message):
     """The daemon's version."""
     @property
     def backends(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Backend]:
-        """Every backend that the daemon was built with, by name."""
+        """The built-in backends and those of the config, by name."""
 
     def __init__(
         self,

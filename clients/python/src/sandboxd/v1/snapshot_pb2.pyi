@@ -44,7 +44,7 @@ class Snapshot(google.protobuf.message.Message):
     SIZE_BYTES_FIELD_NUMBER: builtins.int
     CREATE_TIME_FIELD_NUMBER: builtins.int
     SKIPPED_FIELD_NUMBER: builtins.int
-    SKIPPED_COUNT_FIELD_NUMBER: builtins.int
+    SKIPPED_TOTAL_FIELD_NUMBER: builtins.int
     id: builtins.str
     """`sn-` and 20 lowercase letters or digits."""
     name: builtins.str
@@ -59,7 +59,7 @@ class Snapshot(google.protobuf.message.Message):
     """All its files, those of that image and of earlier snapshots included. Zero if a hosted provider
     keeps them.
     """
-    skipped_count: builtins.int
+    skipped_total: builtins.int
     """How many there were in all."""
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
@@ -87,10 +87,10 @@ class Snapshot(google.protobuf.message.Message):
         size_bytes: builtins.int = ...,
         create_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         skipped: collections.abc.Iterable[builtins.str] | None = ...,
-        skipped_count: builtins.int = ...,
+        skipped_total: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["create_time", b"create_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["backend", b"backend", "create_time", b"create_time", "id", b"id", "image", b"image", "labels", b"labels", "name", b"name", "sandbox_id", b"sandbox_id", "size_bytes", b"size_bytes", "skipped", b"skipped", "skipped_count", b"skipped_count"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["backend", b"backend", "create_time", b"create_time", "id", b"id", "image", b"image", "labels", b"labels", "name", b"name", "sandbox_id", b"sandbox_id", "size_bytes", b"size_bytes", "skipped", b"skipped", "skipped_total", b"skipped_total"]) -> None: ...
 
 global___Snapshot = Snapshot
 

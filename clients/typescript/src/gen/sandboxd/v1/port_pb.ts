@@ -12,14 +12,14 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file sandboxd/v1/port.proto.
  */
 export const file_sandboxd_v1_port: GenFile = /*@__PURE__*/
-  fileDesc("ChZzYW5kYm94ZC92MS9wb3J0LnByb3RvEgtzYW5kYm94ZC52MSJQCg5Db25uZWN0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEgwKBHBvcnQYAiABKA0SDAoEZGF0YRgDIAEoDBIOCgZmaW5pc2gYBCABKAgiMQoPQ29ubmVjdFJlc3BvbnNlEgwKBGRhdGEYASABKAwSEAoIZmluaXNoZWQYAiABKAgiYgoSV2FpdEZvclBvcnRSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEcG9ydBgCIAEoDRIqCgd0aW1lb3V0GAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIhUKE1dhaXRGb3JQb3J0UmVzcG9uc2UitwEKB1ByZXZpZXcSCgoCaWQYASABKAkSEgoKc2FuZGJveF9pZBgCIAEoCRIMCgRwb3J0GAMgASgNEgsKA3VybBgEIAEoCRIPCgdjcmVhdG9yGAUgASgJEi8KC2NyZWF0ZV90aW1lGAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtleHBpcmVfdGltZRgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiXQoRRXhwb3NlUG9ydFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIMCgRwb3J0GAIgASgNEiYKA3R0bBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJoChJFeHBvc2VQb3J0UmVzcG9uc2USJQoHcHJldmlldxgBIAEoCzIULnNhbmRib3hkLnYxLlByZXZpZXcSEgoFdG9rZW4YAiABKAlCA4ABARIXCgphY2Nlc3NfdXJsGAMgASgJQgOAAQEiTQoQTGlzdFBvcnRzUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJIm0KEUxpc3RQb3J0c1Jlc3BvbnNlEiYKCHByZXZpZXdzGAEgAygLMhQuc2FuZGJveGQudjEuUHJldmlldxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSFwoPbGlzdGVuaW5nX3BvcnRzGAMgAygNIlUKEENsb3NlUG9ydFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIOCgRwb3J0GAIgASgNSAASFAoKcHJldmlld19pZBgDIAEoCUgAQgcKBXdoaWNoIigKEUNsb3NlUG9ydFJlc3BvbnNlEhMKC3ByZXZpZXdfaWRzGAEgAygJMpADCgtQb3J0U2VydmljZRJICgdDb25uZWN0Ehsuc2FuZGJveGQudjEuQ29ubmVjdFJlcXVlc3QaHC5zYW5kYm94ZC52MS5Db25uZWN0UmVzcG9uc2UoATABElAKC1dhaXRGb3JQb3J0Eh8uc2FuZGJveGQudjEuV2FpdEZvclBvcnRSZXF1ZXN0GiAuc2FuZGJveGQudjEuV2FpdEZvclBvcnRSZXNwb25zZRJNCgpFeHBvc2VQb3J0Eh4uc2FuZGJveGQudjEuRXhwb3NlUG9ydFJlcXVlc3QaHy5zYW5kYm94ZC52MS5FeHBvc2VQb3J0UmVzcG9uc2USSgoJTGlzdFBvcnRzEh0uc2FuZGJveGQudjEuTGlzdFBvcnRzUmVxdWVzdBoeLnNhbmRib3hkLnYxLkxpc3RQb3J0c1Jlc3BvbnNlEkoKCUNsb3NlUG9ydBIdLnNhbmRib3hkLnYxLkNsb3NlUG9ydFJlcXVlc3QaHi5zYW5kYm94ZC52MS5DbG9zZVBvcnRSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("ChZzYW5kYm94ZC92MS9wb3J0LnByb3RvEgtzYW5kYm94ZC52MSJUChJDb25uZWN0UG9ydFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIMCgRwb3J0GAIgASgNEgwKBGRhdGEYAyABKAwSDgoGZmluaXNoGAQgASgIIjUKE0Nvbm5lY3RQb3J0UmVzcG9uc2USDAoEZGF0YRgBIAEoDBIQCghmaW5pc2hlZBgCIAEoCCJiChJXYWl0Rm9yUG9ydFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIMCgRwb3J0GAIgASgNEioKB3RpbWVvdXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iFQoTV2FpdEZvclBvcnRSZXNwb25zZSK3AQoHUHJldmlldxIKCgJpZBgBIAEoCRISCgpzYW5kYm94X2lkGAIgASgJEgwKBHBvcnQYAyABKA0SCwoDdXJsGAQgASgJEg8KB2NyZWF0b3IYBSABKAkSLwoLY3JlYXRlX3RpbWUYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC2V4cGlyZV90aW1lGAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJdChFFeHBvc2VQb3J0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEgwKBHBvcnQYAiABKA0SJgoDdHRsGAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uImgKEkV4cG9zZVBvcnRSZXNwb25zZRIlCgdwcmV2aWV3GAEgASgLMhQuc2FuZGJveGQudjEuUHJldmlldxISCgV0b2tlbhgCIAEoCUIDgAEBEhcKCmFjY2Vzc191cmwYAyABKAlCA4ABASJNChBMaXN0UG9ydHNSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSEQoJcGFnZV9zaXplGAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkibQoRTGlzdFBvcnRzUmVzcG9uc2USJgoIcHJldmlld3MYASADKAsyFC5zYW5kYm94ZC52MS5QcmV2aWV3EhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRIXCg9saXN0ZW5pbmdfcG9ydHMYAyADKA0iVQoQQ2xvc2VQb3J0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEg4KBHBvcnQYAiABKA1IABIUCgpwcmV2aWV3X2lkGAMgASgJSABCBwoFd2hpY2giKAoRQ2xvc2VQb3J0UmVzcG9uc2USEwoLcHJldmlld19pZHMYASADKAkynAMKC1BvcnRTZXJ2aWNlElQKC0Nvbm5lY3RQb3J0Eh8uc2FuZGJveGQudjEuQ29ubmVjdFBvcnRSZXF1ZXN0GiAuc2FuZGJveGQudjEuQ29ubmVjdFBvcnRSZXNwb25zZSgBMAESUAoLV2FpdEZvclBvcnQSHy5zYW5kYm94ZC52MS5XYWl0Rm9yUG9ydFJlcXVlc3QaIC5zYW5kYm94ZC52MS5XYWl0Rm9yUG9ydFJlc3BvbnNlEk0KCkV4cG9zZVBvcnQSHi5zYW5kYm94ZC52MS5FeHBvc2VQb3J0UmVxdWVzdBofLnNhbmRib3hkLnYxLkV4cG9zZVBvcnRSZXNwb25zZRJKCglMaXN0UG9ydHMSHS5zYW5kYm94ZC52MS5MaXN0UG9ydHNSZXF1ZXN0Gh4uc2FuZGJveGQudjEuTGlzdFBvcnRzUmVzcG9uc2USSgoJQ2xvc2VQb3J0Eh0uc2FuZGJveGQudjEuQ2xvc2VQb3J0UmVxdWVzdBoeLnNhbmRib3hkLnYxLkNsb3NlUG9ydFJlc3BvbnNlQg1CCVBvcnRQcm90b1ABYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * The next bytes for the server.
  *
- * @generated from message sandboxd.v1.ConnectRequest
+ * @generated from message sandboxd.v1.ConnectPortRequest
  */
-export type ConnectRequest = Message<"sandboxd.v1.ConnectRequest"> & {
+export type ConnectPortRequest = Message<"sandboxd.v1.ConnectPortRequest"> & {
   /**
    * The sandbox's id or name. Only in the first request.
    *
@@ -51,18 +51,18 @@ export type ConnectRequest = Message<"sandboxd.v1.ConnectRequest"> & {
 };
 
 /**
- * Describes the message sandboxd.v1.ConnectRequest.
- * Use `create(ConnectRequestSchema)` to create a new message.
+ * Describes the message sandboxd.v1.ConnectPortRequest.
+ * Use `create(ConnectPortRequestSchema)` to create a new message.
  */
-export const ConnectRequestSchema: GenMessage<ConnectRequest> = /*@__PURE__*/
+export const ConnectPortRequestSchema: GenMessage<ConnectPortRequest> = /*@__PURE__*/
   messageDesc(file_sandboxd_v1_port, 0);
 
 /**
  * The next bytes from the server.
  *
- * @generated from message sandboxd.v1.ConnectResponse
+ * @generated from message sandboxd.v1.ConnectPortResponse
  */
-export type ConnectResponse = Message<"sandboxd.v1.ConnectResponse"> & {
+export type ConnectPortResponse = Message<"sandboxd.v1.ConnectPortResponse"> & {
   /**
    * At most 256 KiB.
    *
@@ -79,10 +79,10 @@ export type ConnectResponse = Message<"sandboxd.v1.ConnectResponse"> & {
 };
 
 /**
- * Describes the message sandboxd.v1.ConnectResponse.
- * Use `create(ConnectResponseSchema)` to create a new message.
+ * Describes the message sandboxd.v1.ConnectPortResponse.
+ * Use `create(ConnectPortResponseSchema)` to create a new message.
  */
-export const ConnectResponseSchema: GenMessage<ConnectResponse> = /*@__PURE__*/
+export const ConnectPortResponseSchema: GenMessage<ConnectPortResponse> = /*@__PURE__*/
   messageDesc(file_sandboxd_v1_port, 1);
 
 /**
@@ -326,7 +326,7 @@ export type ListPortsResponse = Message<"sandboxd.v1.ListPortsResponse"> & {
   nextPageToken: string;
 
   /**
-   * The ports on which Connect would find a server, in rising order. Only on the first page.
+   * The ports on which ConnectPort would find a server, in rising order. Only on the first page.
    *
    * @generated from field: repeated uint32 listening_ports = 3;
    */
@@ -424,12 +424,12 @@ export const PortService: GenService<{
    *   LIMIT_REACHED        The sandbox, or the daemon, has too many open.
    *   SANDBOX_UNREACHABLE  The server reset it, or the channel to the sandbox closed.
    *
-   * @generated from rpc sandboxd.v1.PortService.Connect
+   * @generated from rpc sandboxd.v1.PortService.ConnectPort
    */
-  connect: {
+  connectPort: {
     methodKind: "bidi_streaming";
-    input: typeof ConnectRequestSchema;
-    output: typeof ConnectResponseSchema;
+    input: typeof ConnectPortRequestSchema;
+    output: typeof ConnectPortResponseSchema;
   },
   /**
    * Returns once a server listens on the port, without connecting to it. Fails with
