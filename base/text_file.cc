@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "base/text.h"
 #include "base/unique_fd.h"
 #include "base/units.h"
@@ -34,7 +35,8 @@ absl::StatusOr<std::string> AsText(std::string_view bytes, std::string_view what
     return absl::InvalidArgumentError(
         absl::StrCat(what, " is UTF-16 or binary; save it as UTF-8 text"));
   }
-  return std::string(WithoutByteOrderMark(bytes));
+  // PEM files are often joined, and OpenSSL would silently pass over a block behind a later mark.
+  return absl::StrReplaceAll(WithoutByteOrderMark(bytes), {{"\uFEFF-----BEGIN ", "-----BEGIN "}});
 }
 
 absl::StatusOr<std::string> ReadTextFile(const std::string& path, std::string_view kind,

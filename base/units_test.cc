@@ -1,5 +1,10 @@
 #include "base/units.h"
 
+#include <fstream>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
@@ -7,42 +12,30 @@ namespace sandboxd {
 namespace {
 
 using namespace std::chrono_literals;
+using ::testing::AnyOf;
 using ::testing::HasSubstr;
 
-TEST(UnitsTest, EverySizeUnitIsBinary) {
-  for (const char* text :
-       {"512M", "512m", "512MB", "512MiB", "512Mi", " 512 mib ", "0.5G", ".5g"}) {
-    EXPECT_EQ(ParseSize(text).value_or(0), uint64_t{512} << 20U) << text;
+// The count, or the message.
+std::string ResultOf(std::string_view kind, std::string_view text) {
+  if (kind == "size") {
+    const absl::StatusOr<uint64_t> size = ParseSize(text);
+    return size.ok() ? absl::StrCat(*size) : std::string(size.status().message());
   }
-  EXPECT_EQ(*ParseSize("4096"), 4096);
-  EXPECT_EQ(*ParseSize("0"), 0);
-  EXPECT_EQ(*ParseSize("9223372036854775807"), (uint64_t{1} << 63U) - 1);
+  const absl::StatusOr<std::chrono::nanoseconds> time = ParseDuration(text);
+  return time.ok() ? absl::StrCat(time->count()) : std::string(time.status().message());
 }
 
-TEST(UnitsTest, DurationsAddUpAndABareNumberCountsSeconds) {
-  for (const char* text : {"1h30m", "1H 30M", "90m", "90 minutes", "1.5h", "5400", "5400s"}) {
-    EXPECT_EQ(ParseDuration(text).value_or(0s), 90min) << text;
+TEST(UnitsTest, ReadsEachSpellingAsTheClientsDo) {
+  std::ifstream table("base/unit_spellings.txt");
+  int cases = 0;
+  for (std::string line; std::getline(table, line);) {
+    if (line.starts_with('#')) continue;
+    const std::vector<std::string> parts = absl::StrSplit(line, '|');
+    ASSERT_EQ(parts.size(), 3) << line;
+    EXPECT_THAT(ResultOf(parts[0], parts[1]), AnyOf(parts[2], HasSubstr(" is " + parts[2] + ";")));
+    ++cases;
   }
-  EXPECT_EQ(*ParseDuration("0.1"), 100ms);
-  EXPECT_EQ(*ParseDuration("2d"), 48h);
-}
-
-TEST(UnitsTest, ALittleNeverBecomesZero) {
-  EXPECT_EQ(*ParseSize("0.0000000000000000000000001k"), 1);
-  EXPECT_EQ(*ParseDuration("0.1ns"), 1ns);
-}
-
-TEST(UnitsTest, RefusesWithTheCause) {
-  for (const char* text : {"", "M", ".", "1.2.3M", "1,5G", "1G2M", "1e9", "12X", "0x10", "1 2"}) {
-    EXPECT_THAT(ParseSize(text).status().message(), HasSubstr("is no size")) << text;
-  }
-  for (const char* text : {"", "s", "1h30", "inf", "nan", "1y", "1:30"}) {
-    EXPECT_THAT(ParseDuration(text).status().message(), HasSubstr("is no duration")) << text;
-  }
-  EXPECT_THAT(ParseSize("-1M").status().message(), HasSubstr("negative"));
-  EXPECT_THAT(ParseSize("8192P").status().message(), HasSubstr("too large"));
-  EXPECT_THAT(ParseSize(std::string(60, '9')).status().message(), HasSubstr("too large"));
-  EXPECT_THAT(ParseDuration("100000d100000d").status().message(), HasSubstr("too large"));
+  EXPECT_GT(cases, 0);
 }
 
 TEST(UnitsTest, Formats) {

@@ -65,7 +65,8 @@ func readText(kind, path string) ([]byte, error) {
 		return nil, errorf(codes.InvalidArgument,
 			"%s %q is too large, UTF-16 or binary; save it as UTF-8 text", kind, path)
 	}
-	return bytes.TrimPrefix(text, []byte("\uFEFF")), nil
+	// Each of the files that were joined to make this one may have had a mark.
+	return bytes.ReplaceAll(text, []byte("\uFEFF"), nil), nil
 }
 
 // findToken returns the token to send, if there is one. No error shows it.

@@ -98,11 +98,11 @@ func TestFilesMayHaveAByteOrderMarkAndCRLF(t *testing.T) {
 	t.Parallel()
 	d, file := startTLSDaemon(t)
 	windows := func(names ...string) string {
-		text := "\uFEFF"
+		text := ""
 		for _, name := range names {
 			part, err := os.ReadFile(file(name))
 			check(t, err)
-			text += strings.ReplaceAll(string(part)+"\n", "\n", "\r\n")
+			text += "\uFEFF" + strings.ReplaceAll(string(part)+"\n", "\n", "\r\n")
 		}
 		check(t, os.WriteFile(file(names[0]+".txt"), []byte(text), 0o600))
 		return file(names[0] + ".txt")

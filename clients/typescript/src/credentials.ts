@@ -22,7 +22,8 @@ async function readText(kind: string, path: string): Promise<string> {
       `${kind} "${path}" is too large, UTF-16 or binary; save it as UTF-8 text`,
     );
   }
-  return new TextDecoder().decode(bytes);
+  // Each of the files that were joined to make this one may have had a mark.
+  return bytes.toString().replaceAll("\uFEFF", "");
 }
 
 async function readCertificates(kind: string, path: string): Promise<Buffer> {

@@ -9,3 +9,4 @@ export type { Lease } from "./lease.js";
 export type { CallOptions } from "./options.js";
 export type { RunOptions, RunResult, Sandbox } from "./sandbox.js";
 export type { ServiceClient } from "./service.js";
+export { parseDuration, parseSize } from "./units.js";

@@ -23,7 +23,7 @@ export function signalOf({ signal, ...rest }: CallOptions = {}): AbortSignal | u
 
 export function toDuration(name: string, milliseconds: number): Duration {
   if (!Number.isFinite(milliseconds) || milliseconds < 0) {
-    throw invalidArgument(`${name} must be a number of milliseconds, and not negative`);
+    throw invalidArgument(`${name} must be a number of milliseconds, and not negative; parseDuration reads "90s"`);
   }
   const whole = Math.ceil(milliseconds);
   return create(DurationSchema, {
@@ -62,6 +62,10 @@ export function refuseUnknownFields(schema: DescMessage, value: unknown): void {
     } else if (member.fieldKind === "scalar" && member.scalar === ScalarType.UINT32) {
       // The mode "644" would be read as decimal.
       if (typeof content !== "number") throw invalidArgument(`${name} must be a number`);
+    } else if (member.fieldKind === "scalar" && member.scalar === ScalarType.UINT64) {
+      if (typeof content === "string") {
+        throw invalidArgument(`${name} must be a bigint; parseSize reads "512M"`);
+      }
     } else if (member.message) {
       for (const item of Object.values(content as object))
         refuseUnknownFields(member.message, item);

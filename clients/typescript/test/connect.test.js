@@ -63,7 +63,8 @@ test("files may have a byte order mark and CRLF, and one may hold certificate an
   const windows = async (...names) => {
     const texts = await Promise.all(names.map((name) => readFile(file(name), "utf8")));
     const path = file(`${names[0]}.txt`);
-    await writeFile(path, `\uFEFF${texts.join("")}\n`.replaceAll("\n", "\r\n"));
+    const joined = texts.map((text) => `\uFEFF${text}\n`).join("");
+    await writeFile(path, joined.replaceAll("\n", "\r\n"));
     return path;
   };
   const options = { address, tlsCaFile: await windows("server.pem") };

@@ -47,8 +47,7 @@ absl::StatusOr<std::string> ReadCertificates(const std::filesystem::path& file) 
   std::string certificates;
   bool inside = false;
   for (std::string_view line : absl::StrSplit(text, absl::ByAnyChar("\r\n"))) {
-    // Each of the files that were joined to make this one may have had a mark.
-    line = absl::StripAsciiWhitespace(WithoutByteOrderMark(line));
+    line = absl::StripAsciiWhitespace(line);
     if (line.empty() || (!inside && line != kBegin)) continue;
     if (inside && line != kEnd && !std::ranges::all_of(line, IsBase64)) {
       return Invalid(name, "has a certificate with a line that is not Base64");

@@ -28,7 +28,7 @@ test_go() (
   if [[ $versions == newest ]]; then
     copy=$(mktemp -d)
     trap 'rm -rf "$copy"' EXIT
-    tar -C "$ROOT" -c clients/go docs/go.md | tar -C "$copy" -x &&
+    tar -C "$ROOT" -c clients/go docs/go.md base/unit_spellings.txt | tar -C "$copy" -x &&
       cd "$copy/clients/go" && go get -u ./... && go mod tidy || exit
   fi
   # This also downloads all that the test of a separate module needs.

@@ -35,7 +35,8 @@ generate_typescript() {
 # newest ($1) dependencies that package.json allows.
 enter_typescript_copy() {
   local -a wanted
-  tar -C "$ROOT" -c --exclude=node_modules --exclude=dist clients/typescript docs/typescript.md |
+  tar -C "$ROOT" -c --exclude=node_modules --exclude=dist clients/typescript docs/typescript.md \
+    base/unit_spellings.txt |
     tar -C "$2" -x && cd "$2/clients/typescript" || return
   mapfile -t wanted < <(node -p 'Object.entries(require("./package.json").dependencies)
     .map((dependency) => dependency.join("@")).join("\n")')

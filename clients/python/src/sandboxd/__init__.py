@@ -22,6 +22,7 @@ from sandboxd._sync.ports import PortConnection, Ports
 from sandboxd._sync.process import Process
 from sandboxd._sync.sandbox import Sandbox
 from sandboxd._sync.watch import Watch
+from sandboxd._units import parse_duration, parse_size
 from sandboxd._values import (
     CellResult,
     ExitStatus,
@@ -66,5 +67,7 @@ __all__ = [
     "SandboxdError",
     "Watch",
     "errors",
+    "parse_duration",
+    "parse_size",
     "v1",
 ]

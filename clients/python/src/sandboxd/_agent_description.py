@@ -61,6 +61,8 @@ class AgentDescription:
             description.to_proto()
         except (ValueError, TypeError) as error:
             raise InvalidArgumentError(f"{os.fspath(file)}: {error}") from None
+        except RecursionError:
+            raise InvalidArgumentError(f"{os.fspath(file)}: it nests too deep") from None
         return description
 
     def to_proto(self) -> v1.AgentDescription:

@@ -5,32 +5,49 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from google.protobuf.duration_pb2 import Duration
 
 from sandboxd import v1
+from sandboxd._units import parse_duration, parse_size
 from sandboxd.errors import InvalidArgumentError
 
-Seconds = float | timedelta
+Seconds = float | timedelta | str
+Size = int | str
 RemotePath = str | bytes | os.PathLike[str]
 Argv = Sequence[str | os.PathLike[str]]
 Language = Literal["python", "javascript"]
 Tier = Literal["none", "container", "gvisor", "microvm"]
+_Number = TypeVar("_Number", int, float)
 
 MAX_OUTPUT_BYTES = 64 << 20
-_MAX_SECONDS = 10 * 366 * 24 * 3600
+_MAX_SECONDS = 3650 * 24 * 3600
 
 
 def new_request_id() -> str:
     return os.urandom(16).hex()
 
 
+def _parsed(name: str, text: str, parse: Callable[[str], _Number]) -> _Number:
+    try:
+        return parse(text)
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(f"{name}: {error}") from None
+
+
+def size(name: str, value: Size) -> int:
+    return _parsed(name, value, parse_size) if isinstance(value, str) else value
+
+
 def seconds(name: str, value: Seconds, *, allow_zero: bool = False) -> float:
     """The daemon takes most zeros for no limit, which a caller whose time has run out never means."""
-    number = value.total_seconds() if isinstance(value, timedelta) else value
+    if isinstance(value, str):
+        number = _parsed(name, value, parse_duration)
+    else:
+        number = value.total_seconds() if isinstance(value, timedelta) else value
     if not 0 <= number <= _MAX_SECONDS or (number == 0 and not allow_zero):
         least = "at least" if allow_zero else "more than"
         raise InvalidArgumentError(f"{name} must be {least} 0 and at most ten years, not {value}")
@@ -49,6 +66,10 @@ def limit(name: str, value: float | None) -> Any:
     if value is not None and not value > 0:
         raise InvalidArgumentError(f"{name} must be more than 0, not {value}")
     return value or 0
+
+
+def size_limit(name: str, value: Size | None) -> Any:
+    return limit(name, None if value is None else size(name, value))
 
 
 def texts(name: str, values: Iterable[str | os.PathLike[str]]) -> list[str]:
@@ -106,12 +127,13 @@ def command(
     )
 
 
-def output_bound(max_output_bytes: int) -> int:
-    if not 0 < max_output_bytes <= MAX_OUTPUT_BYTES:
+def output_bound(max_output_bytes: Size) -> int:
+    bound = size("max_output_bytes", max_output_bytes)
+    if not 0 < bound <= MAX_OUTPUT_BYTES:
         raise InvalidArgumentError(
             "max_output_bytes must be from 1 to 64 MiB; `start` streams any amount"
         )
-    return max_output_bytes
+    return bound
 
 
 def path_field(name: str, path: RemotePath) -> dict[str, Any]:
@@ -126,16 +148,16 @@ def path_field(name: str, path: RemotePath) -> dict[str, Any]:
 
 def resources(
     cpus: float | None,
-    memory_bytes: int | None,
+    memory_bytes: Size | None,
     max_processes: int | None,
-    disk_bytes: int | None,
+    disk_bytes: Size | None,
     gpus: int,
 ) -> v1.Resources | None:
     limits = v1.Resources(
         cpus=limit("cpus", cpus),
-        memory_bytes=limit("memory_bytes", memory_bytes),
+        memory_bytes=size_limit("memory_bytes", memory_bytes),
         max_processes=limit("max_processes", max_processes),
-        disk_bytes=limit("disk_bytes", disk_bytes),
+        disk_bytes=size_limit("disk_bytes", disk_bytes),
         gpus=gpus,
     )
     return limits if limits.ListFields() else None

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
 import ssl
+from pathlib import Path
 
 import grpc
 
@@ -84,7 +86,8 @@ def _read_text(path: LocalPath, kind: str, max_bytes: int) -> bytes:
         raise InvalidArgumentError(f"{what} has more than {max_bytes} bytes")
     if b"\0" in text:
         raise InvalidArgumentError(f"{what} is UTF-16 or binary; save it as UTF-8 text")
-    return text.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+    # Each of the files that were joined to make this one may have had a mark.
+    return text.replace(codecs.BOM_UTF8, b"").replace(b"\r\n", b"\n")
 
 
 def _read_certificates(path: LocalPath, kind: str) -> bytes:
@@ -99,6 +102,11 @@ def _read_certificates(path: LocalPath, kind: str) -> bytes:
     return pem
 
 
+def _suits_openssl(path: LocalPath) -> bool:
+    """A pipe cannot be read twice, and OpenSSL passes over a block behind a later mark."""
+    return os.path.isfile(path) and codecs.BOM_UTF8 not in Path(path).read_bytes()[1:]
+
+
 def _read_key(path: LocalPath, certificate: LocalPath) -> bytes:
     pem = _read_text(path, "the TLS key", _MAX_PEM_BYTES)
     what = f"the TLS key {os.fspath(path)!r}"
@@ -106,7 +114,7 @@ def _read_key(path: LocalPath, certificate: LocalPath) -> bytes:
         raise InvalidArgumentError(f"{what} holds no private key; name one in SANDBOXD_TLS_KEY")
     if re.search(rb"BEGIN ENCRYPTED|,ENCRYPTED", pem):
         raise InvalidArgumentError(f"{what} has a passphrase; remove it with `openssl pkey`")
-    if os.path.isfile(path) and os.path.isfile(certificate):  # A pipe cannot be read twice.
+    if _suits_openssl(path) and _suits_openssl(certificate):
         try:
             ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(certificate, path, "")
         except ssl.SSLError:

@@ -56,7 +56,7 @@ class ToolOptions(TypedDict, total=False):
     """For a command or a cell whose call gives none. By default 120 s, or `max_timeout` if less."""
     max_timeout: _arguments.Seconds
     """The most that the model may ask for. By default 600 s, or `timeout` if more."""
-    max_output_bytes: int
+    max_output_bytes: _arguments.Size
     """How much output one call shows. By default 20,000."""
 
 
@@ -72,7 +72,7 @@ class AgentToolOptions(TaskOptions, total=False):
     """By default `run_coding_agent`."""
     on_result: Callable[[AgentResult], object]
     """Gets each result whole, where the model gets an excerpt."""
-    max_output_bytes: int
+    max_output_bytes: _arguments.Size
     """How much of a result the model is shown. By default 20,000."""
 
 
@@ -262,9 +262,8 @@ def _limits(options: Mapping[str, Any]) -> Limits:
         if name in options
     }
     most = given.get("max_timeout", max(given.get("timeout", 0), 600))
-    return Limits(
-        given.get("timeout", min(most, 120)), most, options.get("max_output_bytes", 20_000)
-    )
+    room = output_room(options.get("max_output_bytes", 20_000))
+    return Limits(given.get("timeout", min(most, 120)), most, room)
 
 
 def _explain(error: errors.SandboxdError) -> str:

@@ -67,7 +67,7 @@ def test_a_certificate_names_the_caller(connect, address, pki, monkeypatch):
 
 def test_files_from_windows_work(connect, address, pki, tmp_path):
     def copy(*names):
-        text = "".join((pki / name).read_text().strip() + "\n" for name in names)
+        text = "\ufeff".join((pki / name).read_text().strip() + "\n\n" for name in names)
         (tmp_path / names[0]).write_text(text, encoding="utf-8-sig", newline="\r\n")
         return tmp_path / names[0]
 

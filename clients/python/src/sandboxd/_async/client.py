@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sandboxd import _arguments, _async_io, errors, v1
-from sandboxd._arguments import Seconds, Tier
+from sandboxd._arguments import Seconds, Size, Tier
 from sandboxd._async.admin import AsyncOperations, AsyncSecrets, AsyncTenants, AsyncTokens
 from sandboxd._async.agents import AsyncAgents
 from sandboxd._async.approvals import AsyncApprovals
@@ -95,9 +95,9 @@ class AsyncClient:
         env: Mapping[str, str] | None = None,
         user: str | None = None,
         cpus: float | None = None,
-        memory_bytes: int | None = None,
+        memory_bytes: Size | None = None,
         max_processes: int | None = None,
-        disk_bytes: int | None = None,
+        disk_bytes: Size | None = None,
         gpus: int = 0,
         ttl: Seconds | None = None,
         idle_timeout: Seconds | None = None,

@@ -10,7 +10,7 @@ from contextlib import aclosing
 from typing import Any
 
 from sandboxd import _arguments, _async_io, _local_trees, _sources, _unpack, _values, errors, v1
-from sandboxd._arguments import RemotePath
+from sandboxd._arguments import RemotePath, Size
 from sandboxd._async.connection import Connection
 from sandboxd._async.feed import Feed
 from sandboxd._async.watch import AsyncWatch
@@ -36,11 +36,11 @@ class AsyncFiles:
         *,
         offset: int = 0,
         length: int | None = None,
-        max_bytes: int = _MAX_READ_BYTES,
+        max_bytes: Size = _MAX_READ_BYTES,
         user: str | None = None,
     ) -> bytes:
         """Returns a file, or a range of it. Raises TooLargeError for more than `max_bytes`."""
-        chunks = self._read(path, offset, length, max_bytes, user)
+        chunks = self._read(path, offset, length, _arguments.size("max_bytes", max_bytes), user)
         return b"".join([chunk async for chunk in chunks])
 
     async def read_text(
@@ -49,7 +49,7 @@ class AsyncFiles:
         *,
         encoding: str = "utf-8",
         errors: str = "strict",
-        max_bytes: int = _MAX_READ_BYTES,
+        max_bytes: Size = _MAX_READ_BYTES,
         user: str | None = None,
     ) -> str:
         """Line ends stay as they are."""
@@ -208,12 +208,12 @@ class AsyncFiles:
         local: LocalPath,
         *,
         exclude: Iterable[str] = (),
-        max_bytes: int = _MAX_DOWNLOAD_BYTES,
+        max_bytes: Size = _MAX_DOWNLOAD_BYTES,
         max_entries: int = _MAX_DOWNLOAD_ENTRIES,
         user: str | None = None,
     ) -> None:
         """Copies a file to `local`, or a directory's contents into it, and writes nowhere else."""
-        local = os.fspath(local)
+        local, max_bytes = os.fspath(local), _arguments.size("max_bytes", max_bytes)
         info = await self.stat(path, user=user)
         if info.type != "directory":
             _unpack.check_replaceable(local)

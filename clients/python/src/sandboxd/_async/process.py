@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
 from sandboxd import _arguments, _async_io, _values, errors, v1
-from sandboxd._arguments import MAX_OUTPUT_BYTES, Seconds
+from sandboxd._arguments import MAX_OUTPUT_BYTES, Seconds, Size
 from sandboxd._async.connection import OVERTAKING_SECONDS, Connection
 from sandboxd._async.output import OutputReader
 from sandboxd._values import ExitStatus, Output, RunResult
@@ -98,7 +98,7 @@ class AsyncProcess:
             self._readers -= 1
         self._learn(reader.command)
 
-    async def collect(self, *, max_output_bytes: int = MAX_OUTPUT_BYTES) -> RunResult:
+    async def collect(self, *, max_output_bytes: Size = MAX_OUTPUT_BYTES) -> RunResult:
         """Reads the rest of the output, bounded as in `Sandbox.run`, and waits for the end."""
         bound = _arguments.output_bound(max_output_bytes)
         out, err = bytearray(), bytearray()

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from sandboxd import _arguments, _async_io, _sources, _values, errors, v1
-from sandboxd._arguments import MAX_OUTPUT_BYTES, Argv, Seconds
+from sandboxd._arguments import MAX_OUTPUT_BYTES, Argv, Seconds, Size
 from sandboxd._async.code import AsyncCode
 from sandboxd._async.connection import Connection
 from sandboxd._async.files import AsyncFiles
@@ -54,7 +54,7 @@ class AsyncSandbox:
         env: Mapping[str, str] | None = None,
         user: str | None = None,
         timeout: Seconds | None = None,
-        max_output_bytes: int = MAX_OUTPUT_BYTES,
+        max_output_bytes: Size = MAX_OUTPUT_BYTES,
         request_id: str | None = None,
     ) -> RunResult:
         """Runs `argv`, or the script `shell`, to its end. A failure or a timeout is a result.

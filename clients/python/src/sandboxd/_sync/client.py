@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sandboxd import _arguments, _sync_io, errors, v1
-from sandboxd._arguments import Seconds, Tier
+from sandboxd._arguments import Seconds, Size, Tier
 from sandboxd._credentials import LocalPath
 from sandboxd._manifest import Manifest
 from sandboxd._sync.admin import Operations, Secrets, Tenants, Tokens
@@ -94,9 +94,9 @@ class Client:
         env: Mapping[str, str] | None = None,
         user: str | None = None,
         cpus: float | None = None,
-        memory_bytes: int | None = None,
+        memory_bytes: Size | None = None,
         max_processes: int | None = None,
-        disk_bytes: int | None = None,
+        disk_bytes: Size | None = None,
         gpus: int = 0,
         ttl: Seconds | None = None,
         idle_timeout: Seconds | None = None,

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from sandboxd import _arguments, _sync_io, _values, errors, v1
-from sandboxd._arguments import MAX_OUTPUT_BYTES, Seconds
+from sandboxd._arguments import MAX_OUTPUT_BYTES, Seconds, Size
 from sandboxd._sync.connection import OVERTAKING_SECONDS, Connection
 from sandboxd._sync.output import OutputReader
 from sandboxd._values import ExitStatus, Output, RunResult
@@ -99,7 +99,7 @@ class Process:
             self._readers -= 1
         self._learn(reader.command)
 
-    def collect(self, *, max_output_bytes: int = MAX_OUTPUT_BYTES) -> RunResult:
+    def collect(self, *, max_output_bytes: Size = MAX_OUTPUT_BYTES) -> RunResult:
         """Reads the rest of the output, bounded as in `Sandbox.run`, and waits for the end."""
         bound = _arguments.output_bound(max_output_bytes)
         out, err = bytearray(), bytearray()

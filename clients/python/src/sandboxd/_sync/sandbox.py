@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from sandboxd import _arguments, _sources, _sync_io, _values, errors, v1
-from sandboxd._arguments import MAX_OUTPUT_BYTES, Argv, Seconds
+from sandboxd._arguments import MAX_OUTPUT_BYTES, Argv, Seconds, Size
 from sandboxd._sync.code import Code
 from sandboxd._sync.connection import Connection
 from sandboxd._sync.files import Files
@@ -54,7 +54,7 @@ class Sandbox:
         env: Mapping[str, str] | None = None,
         user: str | None = None,
         timeout: Seconds | None = None,
-        max_output_bytes: int = MAX_OUTPUT_BYTES,
+        max_output_bytes: Size = MAX_OUTPUT_BYTES,
         request_id: str | None = None,
     ) -> RunResult:
         """Runs `argv`, or the script `shell`, to its end. A failure or a timeout is a result.

@@ -8,7 +8,8 @@ from sandboxd import _arguments
 from sandboxd.errors import InvalidArgumentError
 
 
-def output_room(bound: int) -> int:
+def output_room(given: _arguments.Size) -> int:
+    bound = _arguments.size("max_output_bytes", given)
     if not isinstance(bound, int) or not 100 <= bound <= _arguments.MAX_OUTPUT_BYTES:
         raise InvalidArgumentError(f"max_output_bytes must be from 100 to 64 MiB, not {bound}")
     return bound
@@ -23,7 +24,6 @@ class Limits:
     def __post_init__(self) -> None:
         if self.timeout > self.max_timeout:
             raise InvalidArgumentError("timeout must not be more than max_timeout")
-        output_room(self.max_output_bytes)
 
     def seconds(self, asked: int | None) -> float:
         if asked is not None and not 0 < asked <= self.max_timeout:

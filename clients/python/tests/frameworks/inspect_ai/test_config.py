@@ -30,10 +30,12 @@ def granted(**settings):
 
 def test_settings_reach_the_sandbox():
     limits = {"cpus": 0.5, "memory": "1.5G", "disk": "64MiB", "max_processes": 99}
+    limits["idle_timeout"] = "1h30m"
     info, variables = granted(**limits, user="root", cwd="app", env={"A": "b"}, network="open")
     assert info.resources == v1.Resources(
         cpus=0.5, memory_bytes=3 << 29, disk_bytes=64 << 20, max_processes=99
     )
+    assert info.lease.idle_timeout.seconds == 5400
     assert info.network.mode == v1.NETWORK_MODE_OPEN
     assert info.working_directory == "/workspace/app"
     assert {"A=b", "USER=root"} <= set(variables)
@@ -81,7 +83,10 @@ def test_the_default_is_the_one_so_named_or_else_the_first(read):
         ("services: {default: {image: debian}}", "services: unknown key"),
         ("network: none\nnetwork: open", "'network' is repeated"),
         ("network: off", "network: Input should be 'none'"),
-        ("memory: 1,5G", "not a size"),
+        ("memory: 1,5G", "is no size"),
+        ("idle_timeout: 1h30", "is no duration"),
+        pytest.param("env: " + "[" * 2000, "nests too deep", id="deep"),
+        pytest.param("#" * ((4 << 20) + 1), "larger than 4 MiB", id="large"),
         ("memory: 0", "memory: "),
         ("image:", "image: "),
         ("allow: pypi", "allow: "),

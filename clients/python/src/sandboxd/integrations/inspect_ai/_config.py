@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 import json
-import re
+import math
 from collections.abc import Hashable
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from sandboxd import parse_duration, parse_size
+
+_MAX_FILE_BYTES = 4 << 20
+
 
 def _bytes_of(size: object) -> object:
-    """Units are binary, as those of sandboxctl are."""
-    if not isinstance(size, str):
-        return size
-    parts = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMGT])(?:I?B)?)?", size.upper())
-    if not parts:
-        raise ValueError(f"{size!r} is not a size such as 512M or 2GiB")
-    return int(float(parts[1]) * 1024 ** " KMGT".index(parts[2] or " "))
+    return parse_size(size) if isinstance(size, str) else size
+
+
+def _seconds_of(duration: object) -> object:
+    return parse_duration(duration) if isinstance(duration, str) else duration
 
 
 _Text = Annotated[str, Field(min_length=1)]
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Size = Annotated[int | str, BeforeValidator(_bytes_of), Field(gt=0)]
+_Duration = Annotated[float | str, BeforeValidator(_seconds_of), Field(gt=0, lt=math.inf)]
 
 
 class SandboxdSettings(BaseModel):
@@ -47,8 +49,8 @@ class SandboxdSettings(BaseModel):
     network: Literal["none", "allowlist", "ask", "open"] | None = None
     allow: list[_Text] | None = None
     secrets: list[_Text] | None = None
-    idle_timeout: _Positive | None = None
-    """In seconds. It ends what a run leaves behind."""
+    idle_timeout: _Duration | None = None
+    """Seconds, or a text such as "30m". It ends what a run leaves behind."""
 
 
 class SandboxdConfig(SandboxdSettings):
@@ -79,9 +81,12 @@ class _TextLoader(yaml.BaseLoader):
 
 def _read_file(path: str) -> SandboxdConfig:
     try:
-        content = Path(path).read_bytes()
+        with open(path, "rb") as file:
+            content = file.read(_MAX_FILE_BYTES + 1)
     except OSError as error:  # Inspect logs its `repr`, which leaves out the path.
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
+    if len(content) > _MAX_FILE_BYTES:
+        raise ValueError(f"{path} is larger than 4 MiB")
     # Text that is pasted from a web page has these, and no editor shows them.
     before, found, _ = content.partition("\N{NO-BREAK SPACE}".encode())
     hint = f"; line {len((before + found).splitlines())} has a no-break space" if found else ""
@@ -90,6 +95,8 @@ def _read_file(path: str) -> SandboxdConfig:
         return SandboxdConfig.model_validate({} if data is None else data)
     except yaml.YAMLError as error:
         raise ValueError(f"{path} is not valid YAML: {error}{hint}") from None
+    except RecursionError:
+        raise ValueError(f"{path} nests too deep") from None
     except ValidationError as error:
         faults = (
             f"{'.'.join(map(str, fault['loc'])) or 'the whole file'}: "
