@@ -88,6 +88,13 @@ std::string ToUtf8(std::string_view bytes) {
   return text;
 }
 
+bool IsMadeOf(std::string_view text, std::string_view marks, size_t max_bytes) {
+  return !text.empty() && text.size() <= max_bytes && std::ranges::all_of(text, [&](char each) {
+    return (each >= 'a' && each <= 'z') || (each >= 'A' && each <= 'Z') ||
+           (each >= '0' && each <= '9') || marks.find(each) != std::string_view::npos;
+  });
+}
+
 std::string Printable(std::string_view bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string text;

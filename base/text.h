@@ -4,12 +4,16 @@
 #define BASE_TEXT_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace sandboxd {
 
 bool IsUtf8(std::string_view bytes);
+
+// Whether `text` has from one to `max_bytes` ASCII letters, digits and `marks`, and nothing else.
+bool IsMadeOf(std::string_view text, std::string_view marks, size_t max_bytes = SIZE_MAX);
 
 // What a file of UTF-8 holds after the byte-order mark that some editors put first.
 std::string_view WithoutByteOrderMark(std::string_view bytes);

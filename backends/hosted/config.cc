@@ -34,12 +34,6 @@ bool IsLoopback(const std::string& host) {
          (host.starts_with("127.") && host.find_first_not_of("0123456789.") == std::string::npos);
 }
 
-bool IsWordOf(std::string_view text, std::string_view marks) {
-  return !text.empty() && std::ranges::all_of(text, [&](char each) {
-    return absl::ascii_isalnum(each) || absl::StrContains(marks, each);
-  });
-}
-
 // Null if none is set to anything.
 const std::string* FirstSet(const std::vector<std::string>& variables) {
   const auto found = std::ranges::find_if(variables, [](const std::string& name) {
@@ -71,7 +65,7 @@ absl::Status ReadServer(Settings& table, Config& config) {
   ASSIGN_OR_RETURN(traits.domains, table.GetStrings("domains", traits.domains));
   for (std::string& domain : traits.domains) {
     absl::AsciiStrToLower(&domain);
-    if (!IsWordOf(domain, "-.") || domain.starts_with('.') || !absl::StrContains(domain, '.')) {
+    if (!IsMadeOf(domain, "-.") || domain.starts_with('.') || !absl::StrContains(domain, '.')) {
       return table.Invalid("domains", "must be names such as \"example.com\", with no `*`");
     }
   }
@@ -121,7 +115,7 @@ absl::StatusOr<Secret> FindKey(Settings& table, const std::string& name,
   if (table.Has(credential_key)) {
     ASSIGN_OR_RETURN(const std::string credential, table.GetString(credential_key, ""));
     const char* const folder = std::getenv("CREDENTIALS_DIRECTORY");
-    if (!IsWordOf(credential, "-_.") || folder == nullptr) {
+    if (!IsMadeOf(credential, "-_.") || folder == nullptr) {
       return table.Invalid(credential_key, "must be the name in the unit's LoadCredential=");
     }
     file = std::filesystem::path(folder) / credential;
@@ -134,7 +128,7 @@ absl::StatusOr<Secret> FindKey(Settings& table, const std::string& name,
   if (table.Has(env_key)) {
     variables.resize(1);
     ASSIGN_OR_RETURN(variables[0], table.GetString(env_key, ""));
-    if (!IsWordOf(variables[0], "_")) return table.Invalid(env_key, "must be a variable's name");
+    if (!IsMadeOf(variables[0], "_")) return table.Invalid(env_key, "must be a variable's name");
   }
   const std::string* const variable = FirstSet(variables);
   if (variable == nullptr) return Secret();
@@ -162,12 +156,12 @@ absl::StatusOr<Config> Config::Read(Settings& table, Traits traits) {
   }
   ASSIGN_OR_RETURN(own.workspace, table.GetString("workspace", own.workspace));
   if (!own.workspace.starts_with('/') || own.workspace.size() > 256 ||
-      !IsWordOf(own.workspace, "/-_.")) {
+      !IsMadeOf(own.workspace, "/-_.")) {
     return table.Invalid("workspace",
                          "must be an absolute path of letters, digits, `-`, `_` or `.`");
   }
   ASSIGN_OR_RETURN(own.user, table.GetString("user", own.user));
-  if (!IsWordOf(own.user, "-_.:")) return table.Invalid("user", "must be a user's name or number");
+  if (!IsMadeOf(own.user, "-_.:")) return table.Invalid("user", "must be a user's name or number");
   return config;
 }
 

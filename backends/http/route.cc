@@ -29,12 +29,6 @@ std::string PartOf(CURLU* url, CURLUPart part, unsigned flags = 0) {
   return text == nullptr ? "" : text;
 }
 
-bool IsMadeOf(std::string_view text, std::string_view marks) {
-  return !text.empty() && std::ranges::all_of(text, [&](char each) {
-    return absl::ascii_isalnum(each) || absl::StrContains(marks, each);
-  });
-}
-
 std::string SystemRoots() {
   for (const char* const bundle : kSystemBundles) {
     if (Result<std::string> roots = ReadSmallFile(AT_FDCWD, bundle); roots.ok()) return *roots;

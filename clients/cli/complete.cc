@@ -1,12 +1,10 @@
 #include "clients/cli/complete.h"
 
-#include <algorithm>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "base/text.h"
 #include "clients/cli/command_line.h"
 #include "clients/cli/session.h"
 #include "clients/cpp/client.h"
@@ -15,11 +13,7 @@ namespace sandboxd::cli {
 namespace {
 
 // A shell puts the word on the command line as it is.
-bool NeedsNoQuotes(std::string_view word) {
-  return !word.empty() && std::ranges::all_of(word, [](char c) {
-    return absl::ascii_isalnum(c) || absl::StrContains("._-", c);
-  });
-}
+bool NeedsNoQuotes(std::string_view word) { return IsMadeOf(word, "._-"); }
 
 // Offers a sandbox by its name, and by its id if it has none or an id has been begun.
 absl::Status AddSandboxChoices(std::string_view begun, Choices& choices) {

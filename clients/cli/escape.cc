@@ -1,11 +1,9 @@
 #include "clients/cli/escape.h"
 
-#include <algorithm>
 #include <cstdint>
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/text.h"
@@ -78,10 +76,7 @@ std::vector<std::string> LiteralLines(std::string_view text, size_t width) {
 }
 
 std::string WordOrLiteral(std::string_view text) {
-  const bool plain = !text.empty() && std::ranges::all_of(text, [](char c) {
-    return absl::ascii_isalnum(c) || absl::StrContains("_-./:@*+%~", c);
-  });
-  return plain ? std::string(text) : Literal(text);
+  return IsMadeOf(text, "_-./:@*+%~") ? std::string(text) : Literal(text);
 }
 
 std::string AsciiJson(std::string_view json) {

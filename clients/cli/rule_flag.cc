@@ -39,9 +39,7 @@ size_t FindPath(std::string_view target) {
 }
 
 bool IsWord(std::string_view text) {
-  return !text.empty() && absl::ascii_isalpha(text.front()) &&
-         std::ranges::all_of(text,
-                             [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_'; });
+  return IsMadeOf(text, "-_") && absl::ascii_isalpha(text.front());
 }
 
 // Lower case is taken only for the usual ones, so that `pypi npm` is not read as a method.

@@ -3,7 +3,6 @@
 #include <arpa/inet.h>
 #include <sys/socket.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <utility>
@@ -27,9 +26,7 @@ bool IsHost(std::string_view host) {
     return absl::ConsumeSuffix(&host, "]") &&
            inet_pton(AF_INET6, std::string(host).c_str(), &ignored) == 1;
   }
-  return !host.empty() && std::ranges::all_of(host, [](char c) {
-    return absl::ascii_isalnum(c) || absl::StrContains(".-_", c);
-  });
+  return IsMadeOf(host, ".-_");
 }
 
 }  // namespace

@@ -34,7 +34,9 @@ absl::Status Connection::AwaitConnected() const {
 }
 
 absl::StatusOr<bool> ResumingStream::Receive(const google::protobuf::Message& request,
-                                             google::protobuf::Message& response) {
+                                             google::protobuf::Message& response,
+                                             absl::Duration repeatable_for) {
+  const absl::Time last_chance = absl::Now() + repeatable_for;
   const auto attempt = [&]() -> absl::StatusOr<bool> {
     if (stream_ == nullptr) {
       ASSIGN_OR_RETURN(stream_, connection_.Open(request));
@@ -49,6 +51,7 @@ absl::StatusOr<bool> ResumingStream::Receive(const google::protobuf::Message& re
     }
     Close();
     RETURN_IF_ERROR(backoff_.Pause(received.status()));
+    if (absl::Now() > last_chance) return received;
   }
 }
 

@@ -16,6 +16,10 @@
 
 namespace sandboxd::client {
 
+// The daemon forgets request ids, so a request is not sent again this long after it first was.
+inline constexpr absl::Duration kStartRepeatable = absl::Minutes(9);
+inline constexpr absl::Duration kCreateRepeatable = absl::Minutes(55);
+
 // Paces the attempts at one operation.
 class Backoff {
  public:
@@ -101,9 +105,10 @@ class ResumingStream {
       : connection_(connection), backoff_(connection.retry_time, connection.stop) {}
 
   // Returns false at the end. `request` is sent if there is no open stream, so it must ask for what
-  // follows the responses so far.
+  // follows the responses so far. After `repeatable_for` it is not sent again.
   absl::StatusOr<bool> Receive(const google::protobuf::Message& request,
-                               google::protobuf::Message& response);
+                               google::protobuf::Message& response,
+                               absl::Duration repeatable_for = absl::InfiniteDuration());
 
   // Lets a call that has sent its last response end by itself, so that it does not count as cut.
   void Finish(google::protobuf::Message& scratch);

@@ -56,6 +56,7 @@ absl::StatusOr<Sandbox> Client::Create(v1::CreateSandboxRequest request,
   // A caller that chose the id may mean to come back for the sandbox.
   const bool own_id = request.request_id().empty();
   if (own_id) request.set_request_id(NewRequestId());
+  const absl::Time last_chance = absl::Now() + kCreateRepeatable;
   Backoff backoff(connection_.retry_time, connection_.stop);
   while (true) {
     const absl::Time start = absl::Now();
@@ -63,6 +64,7 @@ absl::StatusOr<Sandbox> Client::Create(v1::CreateSandboxRequest request,
     if (made.ok()) return Sandbox(connection_, made->id(), *made);
     if (absl::Now() - start > kLongAttempt) backoff.Reset();
     absl::Status failure = backoff.Pause(made.status());
+    if (failure.ok() && absl::Now() > last_chance) return made.status();
     if (failure.ok()) continue;
     if (absl::IsCancelled(failure) && own_id && request.has_manifest()) {
       WithdrawCreate(*connection_.transport, request.request_id());

@@ -1,11 +1,9 @@
 #include "clients/cpp/credentials.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <string_view>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "base/status_macros.h"
@@ -21,9 +19,7 @@ constexpr size_t kMaxTokenBytes = 4096;
 // The characters of RFC 6750. `=` may only pad the end, so NAME=VALUE is no token.
 bool IsToken(std::string_view text) {
   text = text.substr(0, text.find_last_not_of('=') + 1);
-  return !text.empty() && text.size() <= kMaxTokenBytes && std::ranges::all_of(text, [](char c) {
-    return absl::ascii_isalnum(c) || absl::StrContains("-._~+/", c);
-  });
+  return IsMadeOf(text, "-._~+/", kMaxTokenBytes);
 }
 
 absl::StatusOr<std::string> CleanToken(std::string_view text, std::string_view source) {

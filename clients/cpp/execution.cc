@@ -52,7 +52,7 @@ absl::StatusOr<v1::Exec> Execution::Start(v1::Command command, bool detach) {
   request.set_detach(detach);
   *request.mutable_command() = std::move(command);
   v1::StartResponse response;
-  const absl::StatusOr<bool> received = events_.Receive(request, response);
+  const absl::StatusOr<bool> received = events_.Receive(request, response, kStartRepeatable);
   if (absl::IsCancelled(received.status())) return Abandon(received.status());
   RETURN_IF_ERROR(received);
   if (!response.event().has_started()) return CutShort();

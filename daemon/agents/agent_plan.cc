@@ -6,7 +6,6 @@
 #include <set>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -35,11 +34,7 @@ constexpr auto kToolNames = std::to_array<std::pair<std::string_view, ToolKind>>
     {"native", ToolKind::kNative},
 });
 
-bool IsToolName(std::string_view name) {
-  return !name.empty() && std::ranges::all_of(name, [](char c) {
-    return absl::ascii_isalnum(c) || absl::StrContains("._-", c);
-  });
-}
+bool IsToolName(std::string_view name) { return IsMadeOf(name, "._-"); }
 
 absl::StatusOr<RegisteredAgent> ChooseAgent(const AgentSettings& settings,
                                             const std::string& tenant, AgentTask& task) {

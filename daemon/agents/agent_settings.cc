@@ -24,9 +24,7 @@ namespace sandboxd {
 namespace {
 
 bool IsAgentId(const std::string& id) {
-  return !id.empty() && id.size() <= 63 && absl::ascii_isalnum(id[0]) &&
-         std::ranges::all_of(
-             id, [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("._-", c); });
+  return IsMadeOf(id, "._-", 63) && absl::ascii_isalnum(id[0]);
 }
 
 absl::StatusOr<std::shared_ptr<const AgentBackend>> ReadKind(ConfigTable& table,

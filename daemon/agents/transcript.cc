@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
@@ -27,9 +26,7 @@ bool StartsCharacter(char c) { return (static_cast<unsigned char>(c) & 0xC0U) !=
 
 // It becomes an argument of the next run.
 bool IsConversationId(std::string_view id) {
-  return !id.empty() && id.size() <= kMaxLabelBytes && absl::ascii_isalnum(id[0]) &&
-         std::ranges::all_of(
-             id, [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("._:-", c); });
+  return IsMadeOf(id, "._:-", kMaxLabelBytes) && absl::ascii_isalnum(id[0]);
 }
 
 }  // namespace

@@ -2,12 +2,12 @@
 
 #include <arpa/inet.h>
 
-#include <algorithm>
 #include <charconv>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/text.h"
 
 namespace sandboxd {
 
@@ -29,8 +29,7 @@ std::optional<TcpAddress> ParseTcpAddress(std::string_view text) {
     if (inet_pton(AF_INET6, address.host.c_str(), &parsed) != 1) return std::nullopt;
     return address;
   }
-  const auto fits = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains(".-_", c); };
-  if (address.host.empty() || !std::ranges::all_of(address.host, fits)) return std::nullopt;
+  if (!IsMadeOf(address.host, ".-_")) return std::nullopt;
   return address;
 }
 

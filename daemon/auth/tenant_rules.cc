@@ -15,9 +15,7 @@ constexpr size_t kMaxNameBytes = 63;
 constexpr size_t kMaxListItems = 256;
 
 bool IsName(std::string_view name) {
-  const auto fits = [](char c) { return absl::ascii_isalnum(c) || c == '_' || c == '-'; };
-  return !name.empty() && name.size() <= kMaxNameBytes && absl::ascii_isalnum(name.front()) &&
-         std::ranges::all_of(name, fits);
+  return IsMadeOf(name, "_-", kMaxNameBytes) && absl::ascii_isalnum(name.front());
 }
 
 }  // namespace

@@ -12,7 +12,6 @@
 #include <system_error>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/async/task_group.h"
@@ -63,9 +62,7 @@ absl::Status CheckVacant(const fs::path& folder) {
 
 // Members' names become paths.
 bool IsPlainName(std::string_view name) {
-  return !name.empty() && name != "." && name != ".." && std::ranges::all_of(name, [](char each) {
-    return absl::ascii_isalnum(each) || each == '-' || each == '_' || each == '.';
-  });
+  return IsMadeOf(name, "-_.") && name != "." && name != "..";
 }
 
 class Restoration {

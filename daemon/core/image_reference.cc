@@ -17,14 +17,8 @@ namespace {
 constexpr size_t kMaxImageNameBytes = 255;
 constexpr size_t kMaxTagBytes = 128;
 
-bool HasOnlyAlnumOr(std::string_view text, std::string_view others) {
-  return !text.empty() && std::ranges::all_of(text, [&](char byte) {
-    return absl::ascii_isalnum(byte) || absl::StrContains(others, byte);
-  });
-}
-
 bool IsRepositoryPart(std::string_view part) {
-  return HasOnlyAlnumOr(part, "._-") && absl::ascii_isalnum(part.front()) &&
+  return IsMadeOf(part, "._-") && absl::ascii_isalnum(part.front()) &&
          absl::ascii_isalnum(part.back()) && std::ranges::none_of(part, absl::ascii_isupper);
 }
 
@@ -40,8 +34,8 @@ std::string NormalRegistry(std::string_view text) {
     host = text.substr(0, colon);
   }
   const bool is_ipv6 = host.starts_with('[') && host.ends_with(']') &&
-                       HasOnlyAlnumOr(host.substr(1, host.size() - 2), ":");
-  if (text.size() > kMaxImageNameBytes || !(is_ipv6 || HasOnlyAlnumOr(host, ".-"))) return "";
+                       IsMadeOf(host.substr(1, host.size() - 2), ":");
+  if (text.size() > kMaxImageNameBytes || !(is_ipv6 || IsMadeOf(host, ".-"))) return "";
   const std::string lower = absl::AsciiStrToLower(text);
   const bool is_hub = lower == "index.docker.io" || lower == "registry-1.docker.io";
   return is_hub ? std::string(kDockerHub) : lower;
@@ -76,7 +70,7 @@ absl::StatusOr<ImageReference> ImageReference::Parse(std::string_view text) {
   }
   if (const size_t colon = name.find(':'); colon != std::string_view::npos) {
     reference.tag = name.substr(colon + 1);
-    if (!HasOnlyAlnumOr(reference.tag, "._-") || reference.tag.size() > kMaxTagBytes ||
+    if (!IsMadeOf(reference.tag, "._-") || reference.tag.size() > kMaxTagBytes ||
         reference.tag[0] == '.' || reference.tag[0] == '-') {
       return invalid("a tag has up to 128 letters, digits, `.`, `_` or `-`");
     }

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -25,15 +24,9 @@ constexpr uint64_t kMostHeldUpload = uint64_t{1} << 30U;
 constexpr auto kModeNames =
     std::to_array<std::string_view>({"none", "unrestricted", "allowlist", "ask", "open"});
 
-bool IsWord(std::string_view text, std::string_view punctuation) {
-  return !text.empty() && text.size() <= kMaxNameBytes && std::ranges::all_of(text, [&](char c) {
-    return absl::ascii_isalnum(c) || absl::StrContains(punctuation, c);
-  });
-}
-
 absl::StatusOr<std::string> ReadName(ConfigTable& rule) {
   ASSIGN_OR_RETURN(std::string name, rule.GetString("name", ""));
-  if (name.empty() || IsWord(name, "._-")) return name;
+  if (name.empty() || IsMadeOf(name, "._-", kMaxNameBytes)) return name;
   return rule.Invalid("name", "must have at most 63 letters, digits, `.`, `_` or `-`");
 }
 
@@ -54,7 +47,7 @@ absl::StatusOr<std::vector<std::string>> ReadUsers(ConfigTable& rule) {
   ASSIGN_OR_RETURN(std::vector<std::string> users, ReadCondition(rule, "users"));
   for (const std::string& user : users) {
     for (const std::string_view part : absl::StrSplit(user, absl::MaxSplits(':', 1))) {
-      if (IsWord(part, "._-$")) continue;
+      if (IsMadeOf(part, "._-$", kMaxNameBytes)) continue;
       return rule.Invalid("users",
                           Quoted(user) + " must be a name or a number, optionally with :GROUP");
     }

@@ -4,6 +4,13 @@
 
 namespace sandboxd {
 
+Verdict Stricter(Verdict first, Verdict second) {
+  if (second.effect > first.effect || (second.effect == first.effect && first.rule.empty())) {
+    return second;
+  }
+  return first;
+}
+
 bool MatchesPattern(std::string_view pattern, std::string_view text) {
   size_t star = pattern.find('*');
   if (star == std::string_view::npos) return pattern == text;

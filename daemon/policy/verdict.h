@@ -17,6 +17,9 @@ struct Verdict {
   bool by_operator = false;
 };
 
+// Of two that are as strict, the first that names a rule.
+Verdict Stricter(Verdict first, Verdict second);
+
 // Whether `pattern`, in which `*` stands for any text, matches all of `text`. Takes linear time.
 bool MatchesPattern(std::string_view pattern, std::string_view text);
 

@@ -70,13 +70,6 @@ Verdict Scale::Read() const {
   return verdict;
 }
 
-Verdict Stricter(Verdict first, Verdict second) {
-  if (second.effect > first.effect || (second.effect == first.effect && first.rule.empty())) {
-    return second;
-  }
-  return first;
-}
-
 RulesInForce::RulesInForce(const OperatorRules<ScopedRule>& operators, const ActionRules& own,
                            const SandboxFacts& sandbox, std::string_view user,
                            absl::FunctionRef<std::string(std::string_view)> prepare)

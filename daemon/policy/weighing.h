@@ -48,9 +48,6 @@ class Scale {
   bool surely_matched_ = false;
 };
 
-// Of two that are as strict, the first that names a rule.
-Verdict Stricter(Verdict first, Verdict second);
-
 // The rules on commands, or on files, that bear on one user in one sandbox.
 class RulesInForce {
  public:

@@ -32,14 +32,8 @@ constexpr auto kReservedHeaderPrefixes =
 constexpr auto kReservedVariables = std::to_array<std::string_view>(
     {"ALL_PROXY", "HOME", "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "PATH", "SSL_CERT_FILE"});
 
-bool IsMadeOf(std::string_view text, size_t max_bytes, std::string_view punctuation) {
-  return !text.empty() && text.size() <= max_bytes && std::ranges::all_of(text, [&](char byte) {
-    return absl::ascii_isalnum(byte) || absl::StrContains(punctuation, byte);
-  });
-}
-
 absl::Status CheckHeader(std::string_view header, Invalid invalid) {
-  if (!IsMadeOf(header, kMaxFieldBytes, "-_.")) {
+  if (!IsMadeOf(header, "-_.", kMaxFieldBytes)) {
     return invalid("header", "must be a header's name alone, such as \"x-api-key\"");
   }
   const std::string name = absl::AsciiStrToLower(header);
@@ -81,7 +75,7 @@ absl::Status CompleteVariable(SecretBinding& binding, Invalid invalid) {
   if (variable.empty()) {
     variable = absl::StrReplaceAll(absl::AsciiStrToUpper(binding.name), {{"-", "_"}});
   }
-  if (!IsMadeOf(variable, kMaxFieldBytes, "_") || absl::ascii_isdigit(variable.front())) {
+  if (!IsMadeOf(variable, "_", kMaxFieldBytes) || absl::ascii_isdigit(variable.front())) {
     return invalid("variable", "must be letters, digits or `_`, and not start with a digit");
   }
   if (std::ranges::count(kReservedVariables, absl::AsciiStrToUpper(variable)) != 0) {
@@ -99,7 +93,7 @@ absl::StatusOr<SecretBinding> CompleteBinding(SecretBinding binding) {
 }
 
 absl::StatusOr<SecretBinding> CompleteBinding(SecretBinding binding, Invalid invalid) {
-  if (!IsMadeOf(binding.name, kMaxNameBytes, "_-") || !absl::ascii_isalpha(binding.name.front())) {
+  if (!IsMadeOf(binding.name, "_-", kMaxNameBytes) || !absl::ascii_isalpha(binding.name.front())) {
     return invalid("name", absl::StrCat("a secret's name must be up to ", kMaxNameBytes,
                                         " letters, digits, `_` or `-`, and start with a letter"));
   }
@@ -110,7 +104,7 @@ absl::StatusOr<SecretBinding> CompleteBinding(SecretBinding binding, Invalid inv
   RETURN_IF_ERROR(CompleteVariable(binding, invalid));
   if (binding.placeholder.empty()) binding.placeholder = "sandboxd-secret-" + binding.name;
   // It lands in headers, JSON and HTML as it is.
-  if (!IsMadeOf(binding.placeholder, kMaxFieldBytes, "-_.:/+=~@")) {
+  if (!IsMadeOf(binding.placeholder, "-_.:/+=~@", kMaxFieldBytes)) {
     return invalid("placeholder", absl::StrCat("must be up to ", kMaxFieldBytes,
                                                " letters, digits or any of -_.:/+=~@"));
   }

@@ -5,9 +5,9 @@
 #include <filesystem>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "base/status_macros.h"
+#include "base/text.h"
 #include "daemon/core/caller.h"
 
 namespace sandboxd {
@@ -32,8 +32,7 @@ absl::Status ReadSource(ConfigTable& table, ConfiguredSecret& secret) {
   if (table.Has("env")) {
     secret.source = SecretSource::kEnvironment;
     ASSIGN_OR_RETURN(secret.location, table.GetString("env", ""));
-    const auto fits = [](char byte) { return absl::ascii_isalnum(byte) || byte == '_'; };
-    if (!secret.location.empty() && std::ranges::all_of(secret.location, fits)) {
+    if (IsMadeOf(secret.location, "_")) {
       return absl::OkStatus();
     }
     return table.Invalid("env", "must be a variable's name alone, such as \"GITHUB_TOKEN\"");

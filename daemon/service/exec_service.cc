@@ -14,9 +14,9 @@
 #include "daemon/service/exec_messages.h"
 #include "daemon/service/exec_trail.h"
 #include "daemon/service/messages.h"
-#include "daemon/service/output_buffer.h"
 #include "daemon/service/paging.h"
 #include "daemon/service/rpc.h"
+#include "daemon/service/run_output.h"
 #include "daemon/service/scene.h"
 #include "daemon/service/services.h"
 #include "daemon/service/validation.h"
@@ -29,7 +29,7 @@ constexpr uint64_t kMostOutputBytes = uint64_t{64} << 20U;
 constexpr int kHighestSignal = 64;
 constexpr std::string_view kExecList = "execs";
 
-Task<absl::Status> Collect(OutputBuffer* buffer, ExecEvent event) {
+Task<absl::Status> Collect(RunOutput* buffer, ExecEvent event) {
   if (auto* const output = std::get_if<Output>(&event)) buffer->Add(std::move(*output));
   co_return absl::OkStatus();
 }
@@ -80,7 +80,7 @@ class ExecService {
     CO_ASSIGN_OR_RETURN(const SandboxUse use, Use(caller, request));
     CO_ASSIGN_OR_RETURN(ExecTrail::Ticket ticket,
                         co_await trail_.Admit(caller, use, command, !request.request_id().empty()));
-    OutputBuffer buffer(limit == 0 ? kUsualOutputBytes : limit);
+    RunOutput buffer(limit == 0 ? kUsualOutputBytes : limit);
     CO_ASSIGN_OR_RETURN(
         const ExecInfo info,
         co_await Reported(

@@ -4,8 +4,8 @@
 
 #include "daemon/service/exec_messages.h"
 #include "daemon/service/file_messages.h"
-#include "daemon/service/output_buffer.h"
 #include "daemon/service/paging.h"
+#include "daemon/service/run_output.h"
 #include "daemon/service/sandbox_messages.h"
 #include "daemon/service/validation.h"
 #include "daemon/testing/fixtures.h"
@@ -61,12 +61,12 @@ TEST(MessagesTest, AListTakesOnlyItsOwnTokens) {
   }
 }
 
-TEST(OutputBufferTest, EachStreamIsSureOfHalfAndNeverHasAGap) {
-  OutputBuffer buffer(10);
+TEST(RunOutputTest, EachStreamIsSureOfHalfAndNeverHasAGap) {
+  RunOutput buffer(10);
   buffer.Add({.stream = OutputStream::kStdout, .data = "0123456789ab"});
   buffer.Add({.stream = OutputStream::kStderr, .data = "ABC"});
   buffer.Add({.stream = OutputStream::kStdout, .offset = 12, .data = "c"});
-  OutputBuffer so_far = buffer;
+  RunOutput so_far = buffer;
   EXPECT_EQ(so_far.TakeStdout() + so_far.TakeStderr(), "0123456ABC");
   buffer.Add({.stream = OutputStream::kStderr, .offset = 3, .data = "DEFGH"});
   EXPECT_EQ(buffer.TakeStdout() + buffer.TakeStderr(), "01234ABCDE");

@@ -29,15 +29,9 @@ constexpr size_t kMaxCommandStrings = 100'000;
 constexpr size_t kBytesPerString = 9;  // The kernel counts its pointer and its NUL too.
 constexpr uint32_t kMaxMode = 07777;
 
-bool IsWord(std::string_view text, size_t max_bytes, std::string_view punctuation = "._-") {
-  return !text.empty() && text.size() <= max_bytes && std::ranges::all_of(text, [&](char c) {
-    return absl::ascii_isalnum(c) || absl::StrContains(punctuation, c);
-  });
-}
-
 absl::Status CheckWord(std::string_view field, std::string_view text, size_t max_bytes,
                        std::string_view punctuation = "._-") {
-  if (IsWord(text, max_bytes, punctuation)) return absl::OkStatus();
+  if (IsMadeOf(text, punctuation, max_bytes)) return absl::OkStatus();
   if (text.empty()) return InvalidField(field, "must not be empty");
   return InvalidField(field, Quoted(text, 2 * max_bytes), " must have at most ", max_bytes,
                       " characters, each a letter, a digit or one of ", punctuation);
@@ -53,7 +47,7 @@ absl::Status CheckText(std::string_view field, std::string_view text, size_t max
 
 bool IsAccount(std::string_view account) {
   if (!std::ranges::all_of(account, absl::ascii_isdigit)) {
-    return account[0] != '-' && IsWord(absl::StripSuffix(account, "$"), kMaxNameBytes);
+    return account[0] != '-' && IsMadeOf(absl::StripSuffix(account, "$"), "._-", kMaxNameBytes);
   }
   // To the kernel, the highest id means "leave it as it is".
   uint32_t id = 0;

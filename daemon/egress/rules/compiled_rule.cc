@@ -82,10 +82,7 @@ bool CompiledRule::MatchesRequest(std::string_view method, const PathReadings& p
          (paths.empty() || std::ranges::any_of(paths, matches_path));
 }
 
-bool IsRuleName(std::string_view text) {
-  const auto belongs = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("._-", c); };
-  return !text.empty() && text.size() <= kMaxRuleNameBytes && std::ranges::all_of(text, belongs);
-}
+bool IsRuleName(std::string_view text) { return IsMadeOf(text, "._-", kMaxRuleNameBytes); }
 
 std::string PresetKey(std::string_view name) {
   return absl::AsciiStrToLower(absl::StripAsciiWhitespace(name));

@@ -15,13 +15,6 @@
 namespace sandboxd {
 namespace {
 
-// On a tie, the first, unless it names no rule.
-Verdict Stricter(Verdict first, Verdict second) {
-  const bool tie = first.effect == second.effect;
-  return second.effect > first.effect || (tie && first.rule.empty()) ? std::move(second)
-                                                                     : std::move(first);
-}
-
 // What holds something back is put down to the operator if it can be, since that decides who may
 // approve. What is allowed is put down to the sandbox, whose rule made the difference.
 Verdict Weigh(Verdict operators, Verdict own) {

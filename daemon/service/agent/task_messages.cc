@@ -48,9 +48,7 @@ absl::Status CheckAgentPath(std::string_view field, std::string_view path) {
 }
 
 bool IsNameOf(std::string_view name, std::string_view punctuation) {
-  return !name.empty() && name.size() <= 64 && std::ranges::all_of(name, [&](char c) {
-    return absl::ascii_isalnum(c) || absl::StrContains(punctuation, c);
-  });
+  return IsMadeOf(name, punctuation, 64);
 }
 
 absl::Status ReadAgentTime(std::string_view field, const google::protobuf::Duration& message,

@@ -1,5 +1,5 @@
-#ifndef DAEMON_SERVICE_OUTPUT_BUFFER_H_
-#define DAEMON_SERVICE_OUTPUT_BUFFER_H_
+#ifndef DAEMON_SERVICE_RUN_OUTPUT_H_
+#define DAEMON_SERVICE_RUN_OUTPUT_H_
 
 #include <algorithm>
 #include <cstddef>
@@ -11,9 +11,9 @@
 namespace sandboxd {
 
 // Keeps the start of a command's two outputs, up to `limit` bytes together. Each is sure of half.
-class OutputBuffer {
+class RunOutput {
  public:
-  explicit OutputBuffer(size_t limit) : limit_(limit) {}
+  explicit RunOutput(size_t limit) : limit_(limit) {}
 
   void Add(Output output) {
     const bool is_stdout = output.stream == OutputStream::kStdout;
@@ -42,4 +42,4 @@ class OutputBuffer {
 
 }  // namespace sandboxd
 
-#endif  // DAEMON_SERVICE_OUTPUT_BUFFER_H_
+#endif  // DAEMON_SERVICE_RUN_OUTPUT_H_
