@@ -9,6 +9,7 @@
 #include "backends/hosted/api.h"
 #include "backends/hosted/hosted_backend.h"
 #include "backends/hosted/polling.h"
+#include "backends/jupyter/jupyter.h"
 #include "base/status_macros.h"
 #include "daemon/core/error.h"
 
@@ -17,6 +18,7 @@ namespace {
 
 constexpr uint64_t kMebibyte = uint64_t{1} << 20U;
 constexpr uint64_t kDefaultMebibytes = 4096;
+constexpr uint16_t kInterpreterPort = 8888;
 
 uint64_t MebibytesIn(uint64_t bytes) { return ((bytes - 1) / kMebibyte) + 1; }
 
@@ -146,6 +148,7 @@ absl::StatusOr<std::unique_ptr<hosted::Provider>> Configure(Settings& table,
   ASSIGN_OR_RETURN(const uint64_t volume_bytes, table.GetSize("volume_size", 1024 * kMebibyte));
   if (volume_bytes == 0) return table.Invalid("volume_size", "must not be 0");
   if (isolates) config.traits.capabilities.insert(Capability::kNetworkIsolation);
+  RETURN_IF_ERROR(jupyter::OfferContexts(table, kInterpreterPort, config.traits));
   hosted::Api api(config);
   api.AddKey("X-Blaxel-Authorization", hosted::Prefixed("Bearer ", key));
   api.AddHeader("X-Blaxel-Workspace", std::move(account));

@@ -14,6 +14,7 @@
 #include "backends/e2b/envd.h"
 #include "backends/hosted/api.h"
 #include "backends/hosted/hosted_backend.h"
+#include "backends/jupyter/jupyter.h"
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "daemon/core/error.h"
@@ -28,6 +29,7 @@ using hosted::Repeat;
 constexpr const char* kUsualDomain = "e2b.app";
 constexpr const char* kOwnerKey = "sandboxd_owner";
 constexpr const char* kNameKey = "sandboxd_name";
+constexpr uint16_t kInterpreterPort = 49999;
 constexpr std::chrono::minutes kCopyPatience{10};
 
 struct Account {
@@ -292,6 +294,7 @@ absl::StatusOr<std::unique_ptr<hosted::Provider>> Configure(Settings& table,
   }
   ASSIGN_OR_RETURN(account.template_id, table.GetString("template", "base"));
   if (account.template_id.empty()) return table.Invalid("template", "must not be empty");
+  RETURN_IF_ERROR(jupyter::OfferContexts(table, kInterpreterPort, config.traits));
   return std::make_unique<E2bProvider>(std::move(account));
 }
 

@@ -7,17 +7,18 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "backends/hosted/api.h"
 #include "backends/hosted/hosted_backend.h"
 #include "backends/hosted/pipes.h"
 #include "backends/hosted/polling.h"
 #include "backends/runloop/execution_pipe.h"
-#include "base/async/condition.h"
+#include "backends/runloop/policies.h"
 #include "base/async/event_loop.h"
 #include "base/status_macros.h"
 #include "daemon/core/error.h"
@@ -30,9 +31,6 @@ using hosted::Repeat;
 using hosted::State;
 
 constexpr const char* kSnapshots = "/v1/devboxes/disk_snapshots";
-constexpr const char* kPolicies = "/v1/network-policies";
-constexpr const char* kPolicyName = "sandboxd-deny-all";
-constexpr int kMaxPolicyPages = 20;
 
 // The list has no filter but one status, and holds every devbox that the account ever had. These
 // are the statuses of a live one, in the order of its life, so that a list of each misses only one
@@ -52,17 +50,18 @@ absl::StatusOr<std::string> IdIn(const Api& api, const Json& reply, std::string_
   return id;
 }
 
-bool DeniesAll(const Json& policy) {
-  const Json& egress = At(policy, "/egress");
-  return egress.is_object() && egress.contains("allow_all") &&
-         std::ranges::all_of(egress,
-                             [](const Json& rule) { return rule == false || rule.empty(); });
+bool HasEnded(const Json& devbox) {
+  return hosted::IsAmong(TextAt(devbox, "/status"), "shutdown failure");
 }
 
 class Devbox : public hosted::Machine {
  public:
-  Devbox(const Api& api, std::string id, bool started)
-      : api_(api), id_(std::move(id)), path_(DevboxPath(id_)), started_(started) {}
+  Devbox(const Api& api, const Policies& policies, std::string id, bool started)
+      : api_(api),
+        policies_(policies),
+        id_(std::move(id)),
+        path_(DevboxPath(id_)),
+        started_(started) {}
 
   std::string native_id() const override { return id_; }
   bool started() const override { return started_; }
@@ -77,9 +76,7 @@ class Devbox : public hosted::Machine {
     if (status.empty()) co_return hosted::BadReply(api_.config(), "it has no status");
     if (status == "running") co_return hosted::Inspection{State::kRunning, ""};
     if (status.starts_with("suspend")) co_return hosted::Inspection{State::kPaused, ""};
-    if (status != "shutdown" && status != "failure") {
-      co_return hosted::Inspection{State::kStarting, ""};
-    }
+    if (!HasEnded(*devbox)) co_return hosted::Inspection{State::kStarting, ""};
     const std::string reason = TextAt(*devbox, absl::StrCat("/", status, "_reason"));
     co_return hosted::Inspection{State::kGone, reason.empty() ? status : reason};
   }
@@ -120,6 +117,11 @@ class Devbox : public hosted::Machine {
                     api_.config().Scrub(status + " " + TextAt(progress, "/error_message")));
   }
 
+  Task<absl::Status> SetFirewall(std::vector<std::string> hosts) override {
+    CO_ASSIGN_OR_RETURN(Json devbox, co_await api_.Get(path_));
+    co_return co_await policies_.Allow(std::move(devbox), std::move(hosts));
+  }
+
   Task<absl::Status> Pause() override { return Move("/suspend", "running", "suspended"); }
 
   Task<absl::Status> Resume(std::chrono::seconds /*lifetime*/) override {
@@ -146,6 +148,7 @@ class Devbox : public hosted::Machine {
   }
 
   const Api& api_;
+  const Policies& policies_;
   const std::string id_;
   const std::string path_;
   const bool started_;
@@ -158,19 +161,20 @@ class RunloopProvider : public hosted::Provider {
 
   Task<absl::StatusOr<std::unique_ptr<hosted::Machine>>> Create(hosted::Order order) override {
     CO_ASSIGN_OR_RETURN(Json body, Describe(order));
-    if (!order.open_network) {
-      CO_ASSIGN_OR_RETURN(const std::string policy, co_await FindOrMakePolicy());
-      body["launch_parameters"]["network_policy_id"] = policy;
-    }
+    Task<absl::StatusOr<std::string>> finding =
+        order.wants_firewall ? policies_.MakeOwn(order.name) : policies_.Shared();
+    CO_ASSIGN_OR_RETURN(const std::string policy, co_await finding);
+    body["launch_parameters"]["network_policy_id"] = policy;
     CO_ASSIGN_OR_RETURN(
         const Json devbox,
         co_await api_.Post("/v1/devboxes/create_and_await_running", body, Repeat::kNever));
     CO_ASSIGN_OR_RETURN(std::string id, IdIn(api_, devbox, "/id"));
-    co_return std::make_unique<Devbox>(api_, std::move(id), TextAt(devbox, "/status") == "running");
+    co_return std::make_unique<Devbox>(api_, policies_, std::move(id),
+                                       TextAt(devbox, "/status") == "running");
   }
 
   std::unique_ptr<hosted::Machine> Attach(std::string native_id) override {
-    return std::make_unique<Devbox>(api_, std::move(native_id), false);
+    return std::make_unique<Devbox>(api_, policies_, std::move(native_id), false);
   }
 
   // The cursor is a status, a slash and the last id that was seen with it.
@@ -205,17 +209,28 @@ class RunloopProvider : public hosted::Provider {
     co_return page;
   }
 
+  // It returns only once the devbox has ended, since one whose policy is deleted is open.
   Task<absl::Status> Delete(std::string native_id) override {
     const Json nothing;
-    const std::string target = DevboxPath(native_id) + "/shutdown?force=true";
-    const absl::Status shut = (co_await api_.Post(target, nothing, Repeat::kSafe)).status();
-    if (const int refusal = hosted::RefusalOf(shut);
-        refusal != 400 && refusal != hosted::kConflict) {
-      co_return shut;
-    }
-    CO_ASSIGN_OR_RETURN(const Json devbox, co_await api_.Get(DevboxPath(native_id)));
-    const std::string status = TextAt(devbox, "/status");
-    co_return status == "shutdown" || status == "failure" ? absl::OkStatus() : shut;
+    const std::string path = DevboxPath(native_id);
+    const absl::StatusOr<Json> shut =
+        co_await api_.Post(path + "/shutdown?force=true", nothing, Repeat::kSafe);
+    if (shut.ok() && HasEnded(*shut)) co_return absl::OkStatus();
+    const int refusal = hosted::RefusalOf(shut.status());
+    if (refusal != 400 && refusal != hosted::kConflict) CO_RETURN_IF_ERROR(shut);
+    const std::string passing = shut.ok() ? absl::StrJoin(kLiveStatuses, " ") : "";
+    CO_ASSIGN_OR_RETURN(const Json devbox, co_await hosted::AwaitSettled(api_, path, passing));
+    if (HasEnded(devbox)) co_return absl::OkStatus();
+    co_return shut.ok() ? hosted::BadReply(api_.config(), "the devbox has not shut down")
+                        : shut.status();
+  }
+
+  Task<absl::StatusOr<std::vector<std::string>>> ListFirewalls(std::string owner) override {
+    return policies_.Names(std::move(owner));
+  }
+
+  Task<absl::Status> DeleteFirewall(std::string name) override {
+    return policies_.Delete(std::move(name));
   }
 
   Task<absl::Status> DeleteSnapshot(hosted::Asset snapshot) override {
@@ -254,49 +269,10 @@ class RunloopProvider : public hosted::Provider {
     return body;
   }
 
-  // A policy is an object of the account, which all daemons share and none deletes. It is read for
-  // each create, since anybody with a key can open it up.
-  Task<absl::StatusOr<std::string>> FindOrMakePolicy() {
-    CO_ASSIGN_OR_RETURN(std::string id, co_await FindPolicy());
-    if (!id.empty()) co_return id;
-    while (making_policy_) co_await made_policy_.Wait();
-    making_policy_ = true;
-    const absl::Cleanup release = [this] {
-      making_policy_ = false;
-      made_policy_.NotifyAll();
-    };
-    CO_ASSIGN_OR_RETURN(id, co_await FindPolicy());
-    if (!id.empty()) co_return id;
-    const Json body = {{"name", kPolicyName}, {"allow_all", false}};
-    const absl::StatusOr<Json> made = co_await api_.Post(kPolicies, body, Repeat::kNever);
-    if (made.ok() && DeniesAll(*made)) co_return IdIn(api_, *made, "/id");
-    if (!made.ok() && !hosted::IsInDoubt(made.status())) co_return made.status();
-    CO_ASSIGN_OR_RETURN(id, co_await FindPolicy());
-    if (!id.empty()) co_return id;
-    co_return made.ok() ? hosted::BadReply(api_.config(), "its policy allows egress")
-                        : made.status();
-  }
-
-  // Empty if there is none.
-  Task<absl::StatusOr<std::string>> FindPolicy() const {
-    std::string after;
-    for (int pages = 0; pages < kMaxPolicyPages; ++pages) {
-      const std::string query = http::Query({{"name", kPolicyName}, {"starting_after", after}});
-      CO_ASSIGN_OR_RETURN(const Json found, co_await api_.Get(kPolicies + query));
-      for (const Json& policy : ListAt(found, "/network_policies")) {
-        after = TextAt(policy, "/id");
-        if (TextAt(policy, "/name") == kPolicyName && DeniesAll(policy)) co_return after;
-      }
-      if (!FlagAt(found, "/has_more")) co_return std::string();
-    }
-    co_return hosted::BadReply(api_.config(), "its list of policies does not end");
-  }
-
   const Api api_;
   const std::string blueprint_;
   const std::string size_;
-  bool making_policy_ = false;
-  Condition made_policy_;
+  Policies policies_{api_};
 };
 
 absl::StatusOr<std::unique_ptr<hosted::Provider>> Configure(Settings& table,
@@ -333,6 +309,9 @@ BackendFactory RunloopBackendFactory() {
   traits.native_options = {"blueprint_id",     "blueprint_name",   "custom_cpu_cores",
                            "custom_disk_size", "custom_gb_memory", "resource_size_request"};
   traits.expiry = hosted::Expiry::kFixed;
+  traits.has_firewall = true;
+  traits.firewall_is_separate = true;
+  traits.prefers_proxy = true;
   traits.bulk_transfer = true;
   traits.pause_stops = true;
   traits.text_only = true;

@@ -212,7 +212,8 @@ Task<absl::Status> Context::Prepare(const PassiveUse& use, const CellRequest& re
 Task<absl::Status> Context::Start(const PassiveUse& use, const ContextSpec& spec,
                                   Environment environment) {
   while (busy_) co_await changed_.Wait();
-  Begin(Starting(use, spec, KernelCommand(spec, std::move(environment))));
+  const std::string_view adapter = use->sandbox().InterpreterAdapter(NameOf(spec.language));
+  Begin(Starting(use, spec, KernelCommand(spec, std::move(environment), adapter)));
   while (busy_) co_await changed_.Wait();
   co_return last_work_;
 }

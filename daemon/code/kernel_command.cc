@@ -37,7 +37,7 @@ constexpr const char* kNodeLoader =
 
 }  // namespace
 
-Command KernelCommand(const ContextSpec& spec, Environment environment) {
+Command KernelCommand(const ContextSpec& spec, Environment environment, std::string_view adapter) {
   Command command = {.id = RandomId(absl::StrCat(kKernelIdPrefix, spec.id, ":")),
                      .user = spec.user,
                      .working_directory = spec.working_directory,
@@ -48,6 +48,7 @@ Command KernelCommand(const ContextSpec& spec, Environment environment) {
     // -u also unbuffers what C code prints.
     command.argv = {kPython, "-u", "-c", kPythonLoader};
     source.assign(sandboxd_python_kernel_begin, sandboxd_python_kernel_end);
+    command.environment[std::string(kAdapterVariable)] = adapter;
   } else {
     // Those checks would end Node when a cell is terminated inside a callback.
     command.argv = {kNode, "--no-force-async-hooks-checks", "-e", kNodeLoader};

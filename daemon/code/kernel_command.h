@@ -15,11 +15,13 @@
 
 namespace sandboxd {
 
-// Carries the kernel's source, and is gone before the first cell.
+// These carry the kernel's source and Sandbox::InterpreterAdapter, and are gone before the first
+// cell.
 inline constexpr std::string_view kKernelVariable = "SANDBOXD_KERNEL";
+inline constexpr std::string_view kAdapterVariable = "SANDBOXD_KERNEL_ADAPTER";
 
 // With a new id each time, since the sandbox remembers finished commands.
-Command KernelCommand(const ContextSpec& spec, Environment environment);
+Command KernelCommand(const ContextSpec& spec, Environment environment, std::string_view adapter);
 
 // Empty if the command is no kernel of this protocol.
 std::optional<ContextSpec> SpecOfKernel(const ExecInfo& info);

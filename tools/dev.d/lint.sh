@@ -93,7 +93,7 @@ linters_for() {
       */conftest.py | /integration_tests/providers/shared/daemon.py) echo ruff ;;
     /integration_tests/providers/*.py) echo ruff mypy ;;
     /daemon/code/kernels/*.py | /clients/python/src/*.py | /clients/python/examples/*.py | /tools/*.py | \
-      /backends/plugin/example/*.py)
+      /backends/plugin/example/*.py | /backends/jupyter/*.py)
       echo ruff mypy
       ;;
     /clients/typescript/*.ts | /clients/typescript/*js) echo eslint tsc ;;

@@ -26,7 +26,7 @@ import time
 import traceback
 import types
 from collections.abc import Callable, Coroutine, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     import asyncio
@@ -232,6 +232,27 @@ class PyplotHook:
         )
 
 
+class Interpreter(Protocol):
+    """One of the backend's own, which runs the cells in place of this process."""
+
+    def run(
+        self, code: str, interrupted: Callable[[], bool]
+    ) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Yields the cell's records, with their fields as Jupyter has them."""
+
+    def interrupt(self) -> None:
+        """Is called from a signal handler, also between cells."""
+
+
+def connect_adapter(source: str) -> Interpreter | None:
+    if not source:
+        return None
+    names: dict[str, Any] = {}
+    exec(compile(source, "<sandboxd-adapter>", "exec"), names)  # noqa: S102
+    interpreter: Interpreter | None = names["connect"](source)
+    return interpreter
+
+
 class Kernel:
     def __init__(self) -> None:
         self._wire = Wire()
@@ -243,6 +264,7 @@ class Kernel:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._interruptible = False
         self._interrupted = False
+        self._other = connect_adapter(os.environ.pop("SANDBOXD_KERNEL_ADAPTER", ""))
 
     def serve(self) -> None:
         signal.signal(signal.SIGINT, self._on_interrupt)
@@ -298,8 +320,12 @@ class Kernel:
         flush_streams()
         started = time.monotonic()
         self._wire.begin(request["tag"])
+        error = None
         with self._backstop(request["backstop_ms"]):
-            error = self._attempt(lambda: self._execute(request["code"]))
+            if self._other:
+                self._hand_over(self._other, request["code"])
+            else:
+                error = self._attempt(lambda: self._execute(request["code"]))
             if error is not None and not self._interrupted:
                 self._attempt(self.show_figures)
         self._tidy()
@@ -312,6 +338,16 @@ class Kernel:
         }
         self._wire.record("summary", summary)
         self._wire.end()
+
+    def _hand_over(self, other: Interpreter, code: str) -> None:
+        for kind, forms in other.run(code, lambda: self._interrupted):
+            fields: dict[str, str | bytes] = {}
+            for name, form in forms.items():
+                with contextlib.suppress(
+                    ValueError
+                ):  # It is not the base64 that it should be.
+                    fields[name] = encode(name, form)
+            self._wire.record(kind, fields)
 
     def _attempt(self, work: Callable[[], None]) -> dict[str, str | bytes] | None:
         """Calls `work` where an interrupt can stop it, and describes what it raises."""
@@ -340,6 +376,8 @@ class Kernel:
 
     def _on_interrupt(self, number: int, frame: types.FrameType | None) -> None:
         self._interrupted = True
+        if self._other:
+            self._other.interrupt()
         if self._interruptible:
             raise KeyboardInterrupt
 

@@ -65,8 +65,9 @@ absl::StatusOr<ContextSpec> ReadContextSpec(v1::CreateContextRequest request) {
   RETURN_IF_ERROR(CheckOptionalPath("working_directory", request.working_directory()));
   const Environment environment(request.environment().begin(), request.environment().end());
   RETURN_IF_ERROR(CheckArgumentsAndEnvironment("", {}, "environment", environment));
-  if (environment.contains(std::string(kKernelVariable))) {
-    return InvalidField("environment", "must not set ", kKernelVariable, ", which sandboxd uses");
+  for (const std::string_view own : {kKernelVariable, kAdapterVariable}) {
+    if (!environment.contains(std::string(own))) continue;
+    return InvalidField("environment", "must not set ", own, ", which sandboxd uses");
   }
   ASSIGN_OR_RETURN(const std::optional<Language> language, ReadLanguage(request.language()));
   request.clear_sandbox_id();  // A retry may use the id or the name.

@@ -1,6 +1,6 @@
 from integration_tests.providers.shared.provider import Provider
 
-from .stand_in import WORKSPACE, Blaxel
+from .stand_in import INTERPRETER_IMAGE, INTERPRETER_PORT, WORKSPACE, Blaxel
 
 PROVIDER = Provider(
     name="blaxel",
@@ -18,6 +18,9 @@ PROVIDER = Provider(
     },
     required="NETWORK_ISOLATION EGRESS PORTS MULTIPLE_USERS MEMORY_LIMIT NATIVE_OPTIONS "
     "PAUSE VOLUMES",
+    interpreter_image=f'image = "{INTERPRETER_IMAGE}"',
+    interpreter_port=INTERPRETER_PORT,
+    routes_without_sdk={"DELETE /contexts/{id}": "The SDK removes no context. The server can."},
     create_route="POST /v0/sandboxes",
     list_route="GET /v0/sandboxes",
 )

@@ -6,6 +6,7 @@ from typing import Any
 
 from blaxel.core import SandboxInstance, VolumeInstance
 from blaxel.core.client import client
+from blaxel.core.sandbox import CodeInterpreter
 
 ALL_BYTES = bytes(range(256))
 FETCH = "curl --silent --noproxy '*' one.example.test"
@@ -56,6 +57,14 @@ async def check_volume() -> None:
     await VolumeInstance.delete("data")
 
 
+async def check_code_contexts() -> None:
+    interpreter = await CodeInterpreter.create({"name": "cells"}, safe=False)
+    context = await interpreter.create_code_context(cwd="/tmp", language="python")
+    done = await interpreter.run_code("import os\nprint(os.getcwd())\n'a'", context=context)
+    assert ("".join(done.logs.stdout), done.results[0].text) == ("/tmp\n", "a")
+    await SandboxInstance.delete("cells")
+
+
 async def main() -> None:
     client.with_base_url(os.environ["STAND_IN_URL"])
     first = {"name": "first", "ttl": "10m", "labels": {"a": "b"}, "ports": [{"target": 3000}]}
@@ -65,6 +74,7 @@ async def main() -> None:
     await check_files(sandbox)
     await check_port(sandbox)
     await check_volume()
+    await check_code_contexts()
     await SandboxInstance.update_ttl("first", "900s")
     assert (await SandboxInstance.get("first")).spec.runtime.ttl == "900s"
 

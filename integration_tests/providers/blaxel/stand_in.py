@@ -8,17 +8,19 @@ from datetime import UTC, datetime
 from typing import Any
 
 from aiohttp import web
+from integration_tests.providers.e2b.jupyter import InterpreterServer, python_volumes
 from integration_tests.providers.shared.box import Spec
+from integration_tests.providers.shared.gateway import pass_to_port
 from integration_tests.providers.shared.http_stand_in import HttpStandIn, Refusal, fault_of
-from integration_tests.providers.shared.network import OPEN, Network
+from integration_tests.providers.shared.network import BLOCKED, OPEN, Network
 from integration_tests.providers.shared.stand_in import Sandbox
 
-from .gateway import pass_to_port
 from .sandbox_api import SandboxApi
 from .volumes import Volumes
 
 WORKSPACE = "made-up"
-IMAGES = ("blaxel/base-image:latest", "blaxel/py-app:latest")
+INTERPRETER_IMAGE, INTERPRETER_PORT = "blaxel/jupyter-server", 8888
+IMAGES = ("blaxel/base-image:latest", "blaxel/py-app:latest", INTERPRETER_IMAGE)
 REGIONS = ("us-was-1", "us-pdx-1", "eu-lon-1")
 FIRST_PAGED_VERSION = "2026-04-28"
 RESERVED_PORTS = {80, 443, 8080}
@@ -36,12 +38,8 @@ def _ttl_seconds(runtime: dict[str, Any]) -> int | None:
 
 
 def _network(wanted: dict[str, Any]) -> Network:
-    """What a program can reach with or without the proxy. Only the firewall forces it there."""
-    if "proxy" not in wanted.get("firewall", {}).get("rulesets", []):
-        return OPEN
-    proxy = wanted.get("proxy", {})
-    allowed = proxy.get("allowedDomains", [])
-    return Network(default=not allowed, allow=allowed, deny=proxy.get("forbiddenDomains", []))
+    """What a program reaches without Blaxel's proxy, which alone knows the list of names."""
+    return BLOCKED if "proxy" in wanted.get("firewall", {}).get("rulesets", []) else OPEN
 
 
 class Blaxel(HttpStandIn):
@@ -64,6 +62,7 @@ class Blaxel(HttpStandIn):
             web.put("/v0/sandboxes/{name}", self._update),
             web.delete("/v0/sandboxes/{name}", self._delete),
             web.get("/sbx/{name}/port/{port}/{path:.*}", self._port),
+            web.post("/sbx/{name}/port/{port}/{path:.*}", self._port),
             *self.volumes.routes(),
             *self.api.routes("/sbx/{name}"),
         ]
@@ -90,6 +89,11 @@ class Blaxel(HttpStandIn):
         """Its record stays for a while."""
         sandbox.info["status"] = "TERMINATED"
         await sandbox.box.stop()
+
+    async def delete(self, sandbox: Sandbox) -> None:
+        await super().delete(sandbox)
+        if interpreter := sandbox.info.pop("interpreter", None):
+            await interpreter.stop()
 
     def go_to_standby(self, sandbox: Sandbox) -> None:
         """What happens a while after its last request, unless something keeps it awake."""
@@ -144,7 +148,7 @@ class Blaxel(HttpStandIn):
             network.pop("firewall", None)
         variables = {each["name"]: each["value"] for each in runtime.get("envs", [])}
         if "proxy" in network:
-            # The proxy's rules are in `_network`. Nothing listens here.
+            # Nothing listens there.
             variables |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), "http://127.0.0.1:49152")
             variables["NO_PROXY"] = "localhost,127.0.0.1,.local,.internal"
         box = Spec(
@@ -155,6 +159,8 @@ class Blaxel(HttpStandIn):
             memory_bytes=runtime["memory"] << 20,
             volumes=self.volumes.attach(name, spec),
         )
+        if runtime["image"] == INTERPRETER_IMAGE:
+            box.volumes += python_volumes()
         sandbox = await self.create(
             name,
             box,
@@ -165,6 +171,9 @@ class Blaxel(HttpStandIn):
             status="DEPLOYING",
             connections=0,
         )
+        if runtime["image"] == INTERPRETER_IMAGE:
+            sandbox.info["interpreter"] = InterpreterServer(self, sandbox.box)
+            await sandbox.info["interpreter"].start(INTERPRETER_PORT)
         sandbox.info["status"] = "DEPLOYED"
         self.set_expiry(sandbox, ttl)
         return web.json_response(self._show(sandbox))
@@ -209,7 +218,7 @@ class Blaxel(HttpStandIn):
             raise Refusal(404, f"the port {port} was not declared")
         sandbox.info["connections"] += 1
         try:
-            return await pass_to_port(self, request, sandbox.box, port)
+            return await pass_to_port(self, request, sandbox.box, port, request.match_info["path"])
         finally:
             sandbox.info["connections"] -= 1
             with contextlib.suppress(Refusal):

@@ -16,6 +16,7 @@ PROVIDER = Provider(
     },
     required="NETWORK_ISOLATION EGRESS PORTS MULTIPLE_USERS MEMORY_LIMIT IMAGES "
     "SNAPSHOTS PAUSE VOLUMES GPUS",
+    has_firewall=True,
     create_route="POST /sandboxes",
     list_route="GET /sandboxes/search",
     contract_environment={"SANDBOXD_TEST_IMAGE": REGISTRY_IMAGE},

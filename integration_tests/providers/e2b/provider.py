@@ -1,6 +1,6 @@
 from integration_tests.providers.shared.provider import Provider
 
-from .stand_in import E2b
+from .stand_in import INTERPRETER_PORT, INTERPRETER_TEMPLATE, E2b
 
 PROVIDER = Provider(
     name="e2b",
@@ -15,6 +15,9 @@ PROVIDER = Provider(
         "E2B_SANDBOX_URL": server.url,
     },
     required="NETWORK_ISOLATION EGRESS PORTS MULTIPLE_USERS PAUSE SNAPSHOTS VOLUMES",
+    has_firewall=True,
+    interpreter_image=f'template = "{INTERPRETER_TEMPLATE}"',
+    interpreter_port=INTERPRETER_PORT,
     create_route="POST /v2/sandboxes",
     list_route="GET /v2/sandboxes",
 )

@@ -2,6 +2,7 @@
 
 import io
 
+import e2b_code_interpreter
 import pytest
 
 import e2b
@@ -100,6 +101,20 @@ def check_volumes():
     assert not e2b.Volume.destroy(volume.volume_id)
 
 
+def check_code_contexts():
+    with e2b_code_interpreter.Sandbox.create() as box:
+        context = box.create_code_context(cwd="/tmp", language="python")
+        code = "import os, sys\nprint(os.getuid(), os.getcwd())\nsys.stdout.write('\\xe9')\nx = 'a'"
+        done = box.run_code(code, context=context)
+        assert ("".join(done.logs.stdout), done.error) == ("0 /tmp\n\xe9", None), done
+        done = box.run_code("display({'image/png': 'UE5H'}, raw=True)\nx", context=context)
+        assert (done.results[0].png, done.text, done.execution_count) == ("UE5H", "a", 2), done
+        assert box.run_code("1 / 0", context=context).error.name == "ZeroDivisionError"
+        box.remove_code_context(context)
+        with pytest.raises(e2b.NotFoundException):
+            box.run_code("x", context=context)
+
+
 def main():
     with pytest.raises(e2b.AuthenticationException):
         Sandbox.create(api_key="e2b_" + "0" * 40)
@@ -111,6 +126,7 @@ def main():
     check_lifetime(box)
     check_snapshots_and_lists(box)
     check_volumes()
+    check_code_contexts()
     assert box.kill()
     assert not box.kill()
     with pytest.raises(e2b.SandboxNotFoundException):

@@ -1,7 +1,6 @@
 """E2B's control plane, after its Python SDK and the server in e2b-dev/infra.
 
-It ignores `Idempotency-Key`, as that server does. Its snapshots hold only the disk, and
-its templates have no Jupyter server.
+It ignores `Idempotency-Key`, as that server does. Its snapshots hold only the disk.
 """
 
 import ipaddress
@@ -17,16 +16,19 @@ from urllib.parse import unquote_plus
 
 from aiohttp import web
 from integration_tests.providers.shared.box import Spec
+from integration_tests.providers.shared.gateway import pass_to_port
 from integration_tests.providers.shared.http_stand_in import HttpStandIn, Refusal, fault_of
 from integration_tests.providers.shared.network import Network
 from integration_tests.providers.shared.stand_in import Sandbox
 
 from .envd import Envd, cut_streams
+from .jupyter import InterpreterServer, python_volumes
 
 MAX_LIFETIME = 3600  # On the smallest plan.
 EVERYTHING = "0.0.0.0/0"
 TEAM = "team"
-TEMPLATES = ("base", "code-interpreter-v1")
+INTERPRETER_TEMPLATE, INTERPRETER_PORT = "code-interpreter-v1", 49999
+TEMPLATES = ("base", INTERPRETER_TEMPLATE)
 CREATE_FIELDS = {
     *("templateID", "timeout", "cpuCount", "memoryMB", "autoPause", "autoPauseMemory"),
     *("allow_internet_access", "network", "metadata", "envVars", "volumeMounts"),
@@ -121,12 +123,18 @@ class E2b(HttpStandIn):
             web.post("/volumes", self.post_volume),
             web.get("/volumes", self.list_volumes),
             web.delete("/volumes/{id}", self.delete_volume),
+            web.post("/execute", self.pass_to_interpreter),
+            web.post("/contexts", self.pass_to_interpreter),
+            web.delete("/contexts/{id}", self.pass_to_interpreter),
             *self._envd.routes(),
         ]
 
     def authenticate(self, request: web.Request) -> None:
         if request.path in self._envd_paths:
             self._envd.authenticate(request)
+        elif request.match_info.handler == self.pass_to_interpreter:
+            if request.headers.get("E2b-Sandbox-Port") != str(INTERPRETER_PORT):
+                raise Refusal(502, "The sandbox is running but port is not open")
         elif request.headers.get("X-API-Key") != self.key:
             raise Refusal(401, "Invalid API key")
 
@@ -140,6 +148,12 @@ class E2b(HttpStandIn):
     async def delete(self, sandbox: Sandbox) -> None:
         cut_streams(sandbox)
         await super().delete(sandbox)
+        if interpreter := sandbox.info.pop("interpreter", None):
+            await interpreter.stop()
+
+    async def pass_to_interpreter(self, request: web.Request) -> web.StreamResponse:
+        box = self.sandboxes[request.headers["E2b-Sandbox-Id"]].box
+        return await pass_to_port(self, request, box, INTERPRETER_PORT, request.path[1:])
 
     async def post_sandbox(self, request: web.Request) -> web.Response:
         body = await request.json()
@@ -155,6 +169,8 @@ class E2b(HttpStandIn):
             snapshot=self.snapshots.get(template),
             volumes=[self._mount(each) for each in body.get("volumeMounts", [])],
         )
+        if template == INTERPRETER_TEMPLATE:
+            spec.volumes += python_volumes()
         sandbox = await self.create(
             f"i{secrets.token_hex(10)}",
             spec,
@@ -165,6 +181,9 @@ class E2b(HttpStandIn):
             processes={},
             streams={},
         )
+        if template == INTERPRETER_TEMPLATE:
+            sandbox.info["interpreter"] = InterpreterServer(self, sandbox.box)
+            await sandbox.info["interpreter"].start(INTERPRETER_PORT)
         self.set_expiry(sandbox, timeout)
         return web.json_response(access(sandbox), status=201)
 

@@ -5,11 +5,13 @@ import math
 import random
 import signal
 import time
+from dataclasses import replace
 
 import pytest
 from integration_tests.providers.e2b.envd import cut_streams
 from integration_tests.providers.shared.faults import Fault
 from integration_tests.providers.shared.network import SITES
+from integration_tests.providers.suite.test_contract import run_contract
 from real_daemon import Daemon, eventually
 from sandboxd import SandboxdError, v1
 
@@ -17,6 +19,10 @@ ONE, TWO = SITES
 FIREWALL = "PUT /sandboxes/{id}/network"
 UPLOAD, DOWNLOAD = "POST /files", "GET /files"
 SEND_INPUT = "POST /process.Process/SendInput"
+INTERPRETER_CASES = (
+    *("PythonKeeps", "ACellGetsAll", "AnErrorIs", "ResultsCome", "OutputIsBounded"),
+    *("AnInterruptOr", "ContextsAreMade", "AContextThatEnds"),
+)
 
 
 def only(stand_in):
@@ -141,21 +147,15 @@ def test_a_tree_of_small_files_uses_the_providers_transfer(stand_in, create, tmp
     assert [each.stat().st_size for each in (tmp_path / "down").iterdir()] == [10_000] * 300
 
 
-def test_code_contexts_run_in_the_code_interpreter_template(stand_in):
-    with (
-        with_table(stand_in, 'template = "code-interpreter-v1"') as daemon,
-        daemon.client() as client,
-        client.create() as box,
-    ):
-        assert only(stand_in).info["template"] == "code-interpreter-v1"
-        other = box.code.create_context().id
-        box.code.run("x = 6")
-        box.code.run("x = 1", context=other)
-        box.pause()
-        box.resume()
-        assert box.code.run("x * 7").value == "42"
-        assert box.code.run("x * 7", context=other).value == "7"
-        assert box.code.run("await Promise.resolve(42)", language="javascript").value == "42"
+def test_cells_on_e2bs_server_do_what_they_do_everywhere(provider):
+    def settings(server):
+        return f"{provider.settings(server)}\n{provider.interpreter_image}"
+
+    patterns = [f"CodeContract.{name}*" for name in INTERPRETER_CASES]
+    with provider.stand_in() as stand_in:
+        cases = run_contract(replace(provider, settings=settings), stand_in, patterns, "cells")
+        assert not stand_in.crashes, "\n".join(stand_in.crashes)
+        assert stand_in.record.count("POST /contexts") >= len(cases) == len(patterns)
 
 
 def test_a_volume_whose_reply_is_lost_is_removed(stand_in, client):

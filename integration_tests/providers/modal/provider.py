@@ -22,6 +22,7 @@ PROVIDER = Provider(
     },
     required="NETWORK_ISOLATION EGRESS PORTS MULTIPLE_USERS CPU_LIMIT MEMORY_LIMIT GPUS IMAGES "
     "SNAPSHOTS VOLUMES NATIVE_OPTIONS",
+    has_firewall=True,
     create_route="SandboxCreateV2",
     list_route="SandboxListPage",
     contract_environment={"SANDBOXD_TEST_IMAGE": "debian:bookworm-slim"},

@@ -11,6 +11,7 @@ PROVIDER = Provider(
         "RUNLOOP_API_KEY": stand_in.key,
     },
     required="NETWORK_ISOLATION EGRESS PORTS MULTIPLE_USERS SNAPSHOTS PAUSE",
+    has_firewall=True,
     create_route="POST /v1/devboxes/create_and_await_running",
     pause_stops=True,
     list_route="GET /v1/devboxes",

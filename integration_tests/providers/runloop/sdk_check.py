@@ -46,6 +46,14 @@ def check_suspension(client: Runloop, box: str) -> None:
     assert output(client, box, "grep -lx sleep /proc/*/comm; wc -c </var/tmp/all") == "256\n"
 
 
+def check_policy(client: Runloop, box: str, policy: str) -> None:
+    changed = client.network_policies.update(policy, allowed_hostnames=["one.example.test"])
+    assert not changed.egress.allow_all
+    assert client.devboxes.retrieve(box).launch_parameters.network_policy_id == policy
+    fetch = "until curl -s one.example.test; do sleep 0.02; done; curl -s two.example.test"
+    assert output(client, box, fetch) == "hello from one.example.test"
+
+
 def main(client: Runloop) -> None:
     policy = client.network_policies.create(name="deny-all", allow_all=False)
     assert [each.egress.allow_all for each in client.network_policies.list(name="deny")] == [False]
@@ -64,11 +72,13 @@ def main(client: Runloop) -> None:
     client.devboxes.upload_file(boxes[0], path="/var/tmp/all", file=EVERY_BYTE)
     check_snapshots(client, boxes[0])
     check_suspension(client, boxes[0])
+    check_policy(client, boxes[0], policy.id)
 
     for box in boxes:
         client.devboxes.shutdown(box, force="true")
     assert client.devboxes.retrieve(boxes[0]).shutdown_reason == "api_shutdown"
     assert list(client.devboxes.list(status="running")) == []
+    client.network_policies.delete(policy.id)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,9 @@ BLUEPRINT = "made-up-blueprint"
 DEVBOX = "/v1/devboxes/{id}"
 EXECUTION = DEVBOX + "/executions/{execution}"
 SNAPSHOTS = "/v1/devboxes/disk_snapshots"
+POLICIES = "/v1/network-policies"
+SHARED_POLICY = "sandboxd-deny-all"
+POLICY_LISTS = ("allowed_hostnames", "allowed_cidrs")
 NEXT_STATUS = {"suspending": "suspended", "resuming": "running"}
 POLICY_FLAGS = (
     "allow_all",
@@ -44,6 +47,10 @@ def found[T](items: dict[str, T], name: str) -> T:
     return items[name]
 
 
+def network_of(policy: View) -> Network:
+    return Network(policy["egress"]["allow_all"], allow=policy["egress"]["allowed_hostnames"])
+
+
 def page_of(request: web.Request, field: str, views: list[View]) -> web.Response:
     """A page has at most 2 items, so that clients page."""
     rest = [each for each in views if each["id"] > request.query.get("starting_after", "")]
@@ -59,19 +66,28 @@ class RunloopStandIn(HttpStandIn):
     """After this long, a stream of output ends with 408."""
     booting_reads = 0
     """How many reads of a new devbox find it provisioning."""
+    max_policies = 100
+    policy_seconds = 0.05
+    """How long a changed policy takes to reach its devboxes."""
+    policy_gate: asyncio.Event | None = None
+    """No policy is made until it is set."""
 
     def __init__(self, delay: float | None = None) -> None:
         super().__init__(delay)
         self.devboxes: dict[str, View] = {}
         """Every devbox that there ever was."""
         self.policies: dict[str, View] = {}
+        self.opened: list[str] = []
+        """The devboxes whose policy was deleted while they lived, which lifts its restrictions."""
         self.snapshots: dict[str, tuple[View, Path, asyncio.Task[None]]] = {}
         self._numbers = itertools.count()
 
     def routes(self) -> list[web.RouteDef]:
         return [
-            web.post("/v1/network-policies", self.make_policy),
-            web.get("/v1/network-policies", self.list_policies),
+            web.post(POLICIES, self.make_policy),
+            web.get(POLICIES, self.list_policies),
+            web.post(POLICIES + "/{id}", self.update_policy),
+            web.post(POLICIES + "/{id}/delete", self.delete_policy),
             web.get(SNAPSHOTS, self.list_snapshots),
             web.get(SNAPSHOTS + "/{id}/status", self.snapshot_status),
             web.post(SNAPSHOTS + "/{id}/delete", self.delete_snapshot),
@@ -98,7 +114,8 @@ class RunloopStandIn(HttpStandIn):
         return web.json_response({"message": refusal.message}, status=refusal.status)
 
     def leftovers(self) -> list[str]:
-        return [*super().leftovers(), *self.snapshots]
+        own = [name for name, view in self.policies.items() if view["name"] != SHARED_POLICY]
+        return [*super().leftovers(), *self.snapshots, *own]
 
     async def expire(self, sandbox: Sandbox) -> None:
         await self.delete(sandbox, "ttl_expired")
@@ -119,8 +136,12 @@ class RunloopStandIn(HttpStandIn):
 
     async def make_policy(self, request: web.Request) -> web.Response:
         order = await request.json()
+        if self.policy_gate:
+            await self.policy_gate.wait()
+        if len(self.policies) >= self.max_policies:
+            raise Refusal(400, "the account has too many network policies")
         egress = {name: bool(order.get(name)) for name in POLICY_FLAGS}
-        lists = {name: order.get(name, []) for name in ("allowed_hostnames", "allowed_cidrs")}
+        lists = {name: order.get(name, []) for name in POLICY_LISTS}
         view = {
             "id": self.new_id("np"),
             "name": order["name"],
@@ -129,6 +150,27 @@ class RunloopStandIn(HttpStandIn):
         }
         self.policies[view["id"]] = view
         return web.json_response(view)
+
+    async def update_policy(self, request: web.Request) -> web.Response:
+        order = await request.json()
+        view = found(self.policies, request.match_info["id"])
+        view["egress"] |= {name: order[name] for name in order.keys() & view["egress"].keys()}
+        self.loop.call_later(self.policy_seconds, self.apply_policy, view["id"])
+        return web.json_response(view)
+
+    async def delete_policy(self, request: web.Request) -> web.Response:
+        view = found(self.policies, request.match_info["id"])
+        del self.policies[view["id"]]
+        self.opened += self.apply_policy(view["id"])
+        return web.json_response(view)
+
+    def apply_policy(self, policy: str) -> list[str]:
+        """Returns the devboxes that have it."""
+        holders = [each for each in self.sandboxes.values() if each.info["policy"] == policy]
+        for each in holders:
+            known = self.policies.get(policy)
+            each.box.spec.network = network_of(known) if known else OPEN
+        return [each.id for each in holders]
 
     async def list_policies(self, request: web.Request) -> web.Response:
         part = request.query.get("name", "")
@@ -147,8 +189,7 @@ class RunloopStandIn(HttpStandIn):
         if launch.get("user_parameters") == {"username": "root", "uid": 0}:
             spec.user, spec.home = "root", "/root"
         if "network_policy_id" in launch:
-            egress = found(self.policies, launch["network_policy_id"])["egress"]
-            spec.network = Network(egress["allow_all"], allow=egress["allowed_hostnames"])
+            spec.network = network_of(found(self.policies, launch["network_policy_id"]))
         if "snapshot_id" in order:
             _, spec.snapshot, copying = found(self.snapshots, order["snapshot_id"])
             if not copying.done():
@@ -170,7 +211,8 @@ class RunloopStandIn(HttpStandIn):
             "state_transitions": [],
         }
         self.devboxes[view["id"]] = view
-        sandbox = await self.create(view["id"], spec, order=order, executions={}, reads=0)
+        info = {"order": order, "policy": launch.get("network_policy_id"), "executions": {}}
+        sandbox = await self.create(view["id"], spec, **info, reads=0)
         self.set_expiry(sandbox, launch.get("keep_alive_time_seconds", 3600))
         if not self.booting_reads and view["status"] == "provisioning":
             view["status"] = "running"

@@ -26,6 +26,11 @@ class Provider:
     sdk_bench: str = "sdk_bench.py"
     """A file in the folder that takes the steps of round_trips.py with the official SDK."""
     has_expiry: bool = True
+    has_firewall: bool = False
+    """The backend gives it the plain rules."""
+    interpreter_image: str = ""
+    """The line of the table that chooses an image with the server of e2b/jupyter.py, if there is one."""
+    interpreter_port: int = 0
     pause_stops: bool = False
     """A pause of a sandbox in which nothing runs stops its machine."""
     routes_without_sdk: Mapping[str, str] = field(default_factory=dict)

@@ -16,13 +16,13 @@ def selected_patterns():
     return [line for line in lines if line and not line.startswith("#")]
 
 
-def run_contract(provider, stand_in, patterns):
+def run_contract(provider, stand_in, patterns, name="contract"):
     """Returns the names of the cases that began."""
     folder = Path(os.environ["SANDBOXD_TEST_RESULTS"])
-    (folder / "results").mkdir()
+    (folder / "results").mkdir(exist_ok=True)
     (folder / "filter").write_text(":".join(patterns))
     program = os.environ["SANDBOXD_TEST_CONTRACT"]
-    shards = [f"contract.{index} {program} {SHARDS} {index}\n" for index in range(SHARDS)]
+    shards = [f"{name}.{index} {program} {SHARDS} {index}\n" for index in range(SHARDS)]
     (folder / "shards").write_text("".join(shards))
     config = stand_in.folder / "backend.toml"
     config.write_text(provider.table(stand_in))
@@ -39,7 +39,7 @@ def run_contract(provider, stand_in, patterns):
     )
     print(*(line for line in done.stdout.splitlines() if "  OK ]" not in line), sep="\n")
     assert ": exit code " not in done.stdout
-    logs = "".join(log.read_text(errors="replace") for log in folder.glob("results/*.log"))
+    logs = "".join(log.read_text(errors="replace") for log in folder.glob(f"results/{name}.*.log"))
     return re.findall(r"^\[ RUN +\] (.*)", logs, re.MULTILINE)
 
 

@@ -18,6 +18,7 @@ PROVIDER = Provider(
         "VERCEL_TELEMETRY_DISABLED": "1",
     },
     required="NETWORK_ISOLATION EGRESS PORTS IMAGES SNAPSHOTS PAUSE VOLUMES",
+    has_firewall=True,
     create_route="POST /api/v3/sandboxes",
     pause_stops=True,
     list_route="GET /api/v2/sandboxes",

@@ -1,4 +1,4 @@
-"""Passes a GET or a WebSocket to a port of a box. A WebSocket's frames are read and made anew."""
+"""Passes a request or a WebSocket to a port of a box. A WebSocket's frames are read and made anew."""
 
 import asyncio
 import contextlib
@@ -7,8 +7,9 @@ from collections.abc import AsyncIterator
 
 import aiohttp
 from aiohttp import web
-from integration_tests.providers.shared.box import Box
-from integration_tests.providers.shared.http_stand_in import HttpStandIn, Refusal
+
+from .box import Box
+from .http_stand_in import HttpStandIn, Refusal
 
 type Peer = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
@@ -37,13 +38,13 @@ async def _copy(source: Peer, sink: Peer) -> None:
 
 
 async def pass_to_port(
-    stand_in: HttpStandIn, request: web.Request, box: Box, port: int
+    stand_in: HttpStandIn, request: web.Request, box: Box, port: int, path: str
 ) -> web.StreamResponse:
-    url = f"http://127.0.0.1:{port}/{request.match_info['path']}"
+    url = f"http://127.0.0.1:{port}/{path}"
     async with _session_in(box) as session:
         try:
             if request.headers.get("Upgrade", "").lower() != "websocket":
-                async with session.get(url) as reply:
+                async with session.request(request.method, url, data=await request.read()) as reply:
                     return web.Response(status=reply.status, body=await reply.read())
             inner = await session.ws_connect(url)
         except aiohttp.ClientError as error:
