@@ -10,13 +10,13 @@
 
 #include "backends/docker/volumes.h"
 #include "backends/guest/client/guest_sandbox.h"
+#include "backends/system/kernel_limits.h"
 
 namespace sandboxd::docker {
 namespace {
 
 constexpr const char* kTrustPath = "/run/trust";
 constexpr int64_t kCpuPeriodMicroseconds = 100'000;
-constexpr uint64_t kMostPids = 4'194'304;  // The kernel refuses a higher limit.
 // The guest, and the keeper of one command.
 constexpr uint64_t kOwnProcesses = 2;
 // runc's own threads count until it has started the guest, and it crashes if it cannot make one.

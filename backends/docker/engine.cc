@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/cord.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -25,7 +24,6 @@ constexpr int kPreferredApi = 44;
 
 constexpr std::chrono::minutes kCallPatience{2};
 constexpr std::chrono::hours kWorkPatience{6};
-constexpr std::string_view kRefusalPayload = "sandboxd/docker-refusal";
 
 int MinorOf(std::string_view version) {
   int minor = 0;
@@ -43,8 +41,7 @@ absl::Status Refusal(const http::Response& response) {
   const auto message = At<std::string>(ParseJson(response.body), "/message");
   absl::Status error = Complaint(
       message.empty() ? absl::StrCat("HTTP ", response.status, " ", response.body) : message);
-  error.SetPayload(kRefusalPayload, absl::Cord(absl::StrCat(response.status)));
-  return error;
+  return http::AsRefusal(std::move(error), response.status);
 }
 
 Task<absl::Status> ReadLog(http::ResponseStream& log) {
@@ -65,12 +62,6 @@ Task<absl::Status> ReadLog(http::ResponseStream& log) {
 }
 
 }  // namespace
-
-int RefusalOf(const absl::Status& status) {
-  int code = 0;
-  const std::string payload(status.GetPayload(kRefusalPayload).value_or(absl::Cord()));
-  return absl::SimpleAtoi(payload, &code) ? code : 0;
-}
 
 Task<> Engine::Ping() {
   const http::Request request = {.target = "/_ping", .timeout = kCallPatience};

@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "backends/http/client.h"
+#include "backends/http/refusal.h"
 #include "backends/json/json.h"
 #include "daemon/core/channel.h"
 #include "daemon/core/stream.h"
@@ -19,8 +20,7 @@ namespace sandboxd::docker {
 inline constexpr int kNotFound = 404;
 inline constexpr int kConflict = 409;
 
-// The HTTP status with which the engine refused, or zero for any other status.
-int RefusalOf(const absl::Status& status);
+using http::RefusalOf;
 
 // An engine that cannot be reached gives kBackendUnavailable; one that refuses gives kBackendFailed
 // or kNoSpace, with its own words. A `target` is a path and query, without the API's version.

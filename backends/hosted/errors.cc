@@ -1,16 +1,15 @@
 #include "backends/hosted/errors.h"
 
 #include <string>
+#include <utility>
 
 #include "absl/strings/cord.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "daemon/core/error.h"
 
 namespace sandboxd::hosted {
 namespace {
 
-constexpr std::string_view kHttpStatusPayload = "sandboxd/http-status";
 constexpr std::string_view kBadReplyPayload = "sandboxd/bad-reply";
 
 bool IsServerFault(int http_status) { return http_status == 408 || http_status >= 500; }
@@ -29,14 +28,7 @@ absl::Status Refusal(const Config& config, int http_status, std::string_view wor
   }
   absl::Status error = Error(reason, config.traits.title, verb, " (", http_status, ")",
                              words.empty() ? "" : ": ", config.Scrub(words));
-  error.SetPayload(kHttpStatusPayload, absl::Cord(absl::StrCat(http_status)));
-  return error;
-}
-
-int RefusalOf(const absl::Status& status) {
-  const std::string text(status.GetPayload(kHttpStatusPayload).value_or(absl::Cord()));
-  int http_status = 0;
-  return absl::SimpleAtoi(text, &http_status) ? http_status : 0;
+  return http::AsRefusal(std::move(error), http_status);
 }
 
 absl::Status BadReply(const Config& config, std::string_view what) {

@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "backends/hosted/config.h"
+#include "backends/http/refusal.h"
 
 namespace sandboxd::hosted {
 
@@ -18,8 +19,7 @@ inline constexpr int kConflict = 409;
 // create turns 400 and 422 into kInvalidArgument. `words` are scrubbed.
 absl::Status Refusal(const Config& config, int http_status, std::string_view words);
 
-// The HTTP status of a Refusal, and 0 for anything else.
-int RefusalOf(const absl::Status& status);
+using http::RefusalOf;
 
 // The provider has answered with success, but `what`, such as "it has no id". kBackendFailed.
 absl::Status BadReply(const Config& config, std::string_view what);

@@ -7,23 +7,19 @@
 #include <cerrno>
 #include <chrono>
 #include <csignal>
-#include <cstdlib>
-#include <cstring>
-#include <filesystem>
 #include <memory>
 #include <string_view>
-#include <system_error>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "backends/json/json.h"
 #include "backends/local/helper_process.h"
 #include "backends/system/files.h"
 #include "backends/system/status.h"
 #include "base/async/task_group.h"
+#include "base/programs.h"
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "daemon/core/error.h"
@@ -38,32 +34,17 @@ absl::Status PluginFailure(const ExecPlugin& plugin, const Parts&... parts) {
                " ", parts...);
 }
 
-// `command` itself if it is a path, or is not found.
-std::string FindOnPath(const std::string& command) {
-  if (absl::StrContains(command, '/')) return command;
-  const char* const path = std::getenv("PATH");
-  for (const std::string_view folder : absl::StrSplit(path ? path : "/usr/bin:/bin", ':')) {
-    const std::string file = absl::StrCat(folder, "/", command);
-    std::error_code ignored;
-    if (folder.starts_with('/') && std::filesystem::is_regular_file(file, ignored) &&
-        access(file.c_str(), X_OK) == 0) {
-      return file;
-    }
-  }
-  return command;
-}
-
 absl::StatusOr<HelperProcess> StartPlugin(const ExecPlugin& plugin, UniqueFd output,
                                           UniqueFd errors) {
   HelperProcess::Options options = {
       .argv = plugin.argv,
       .descriptors = {{STDOUT_FILENO, output.get()}, {STDERR_FILENO, errors.get()}}};
-  options.argv.front() = FindOnPath(plugin.argv.front());
-  for (char** each = environ; *each != nullptr; ++each) {
-    if (!plugin.environment.contains({*each, std::strcspn(*each, "=")})) {
-      options.environment.emplace_back(*each);
-    }
-  }
+  std::string& command = options.argv.front();
+  if (!absl::StrContains(command, '/')) command = FindOnPath(command).value_or(command);
+  options.environment = OwnEnvironment();
+  std::erase_if(options.environment, [&](const std::string& each) {
+    return plugin.environment.contains(each.substr(0, each.find('=')));
+  });
   for (const auto& [name, value] : plugin.environment) {
     options.environment.push_back(absl::StrCat(name, "=", value));
   }

@@ -18,6 +18,7 @@
 #include "absl/strings/str_cat.h"
 #include "backends/linux/own_cgroups.h"
 #include "backends/system/files.h"
+#include "backends/system/kernel_limits.h"
 #include "backends/system/kernel_text.h"
 #include "base/text.h"
 
@@ -25,7 +26,6 @@ namespace sandboxd {
 namespace {
 
 constexpr uint64_t kCpuPeriodMicroseconds = 100'000;
-constexpr uint64_t kMostPids = 4'194'304;  // The kernel refuses a higher limit.
 
 Result<> MakeCgroup(const std::string& path) {
   return mkdir(path.c_str(), 0755) == 0 || errno == EEXIST ? Ok()

@@ -1,6 +1,5 @@
 #include "backends/local/helper_process.h"
 
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,6 +11,7 @@
 #include <utility>
 
 #include "backends/system/files.h"
+#include "base/programs.h"
 #include "base/text.h"
 
 namespace sandboxd {
@@ -20,77 +20,6 @@ namespace {
 // Long enough to remove a tree of millions of files.
 constexpr timeval kPatience = {.tv_sec = 600};
 
-class SpawnRecipe {
- public:
-  SpawnRecipe() {
-    posix_spawn_file_actions_init(&actions_);
-    posix_spawnattr_init(&attributes_);
-    sigset_t signals;
-    sigemptyset(&signals);
-    posix_spawnattr_setsigmask(&attributes_, &signals);
-    sigfillset(&signals);
-    posix_spawnattr_setsigdefault(&attributes_, &signals);
-    posix_spawnattr_setflags(&attributes_,
-                             POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSID);
-  }
-  SpawnRecipe(const SpawnRecipe&) = delete;
-  SpawnRecipe& operator=(const SpawnRecipe&) = delete;
-  ~SpawnRecipe() {
-    posix_spawnattr_destroy(&attributes_);
-    posix_spawn_file_actions_destroy(&actions_);
-  }
-
-  void Enter(int directory) {
-    Note(directory < 0 ? posix_spawn_file_actions_addchdir_np(&actions_, "/")
-                       : posix_spawn_file_actions_addfchdir_np(&actions_, directory));
-  }
-
-  // Each goes by way of a number that is neither a source nor a target, so that none is
-  // overwritten before it is used.
-  void Arrange(const std::map<int, int>& descriptors) {
-    const int end = descriptors.rbegin()->first + 1;
-    std::map<int, int> parked;
-    int spare = end;
-    for (const auto& [target, source] : descriptors) {
-      while (std::ranges::any_of(descriptors, [&](auto pair) { return pair.second == spare; })) {
-        ++spare;
-      }
-      Note(posix_spawn_file_actions_adddup2(&actions_, source, spare));
-      parked[target] = spare++;
-    }
-    for (int target = 0; target < end; ++target) {
-      Note(parked.contains(target)
-               ? posix_spawn_file_actions_adddup2(&actions_, parked[target], target)
-               : posix_spawn_file_actions_addopen(&actions_, target, "/dev/null", O_RDWR, 0));
-    }
-    Note(posix_spawn_file_actions_addclosefrom_np(&actions_, end));
-  }
-
-  Result<pid_t> Spawn(const std::string& path, std::vector<std::string> argv,
-                      std::vector<std::string> environment) {
-    const auto pointers_to = [](std::vector<std::string>& texts) {
-      std::vector<char*> pointers(texts.size() + 1);
-      std::ranges::transform(texts, pointers.begin(),
-                             [](std::string& text) { return text.data(); });
-      return pointers;
-    };
-    pid_t pid = 0;
-    if (error_ == 0) {
-      Note(posix_spawn(&pid, path.c_str(), &actions_, &attributes_, pointers_to(argv).data(),
-                       pointers_to(environment).data()));
-    }
-    if (error_ != 0) return SystemFailure(error_, "start", argv[0]);
-    return pid;
-  }
-
- private:
-  void Note(int error) { error_ = error_ != 0 ? error_ : error; }
-
-  posix_spawn_file_actions_t actions_ = {};
-  posix_spawnattr_t attributes_ = {};
-  int error_ = 0;
-};
-
 Result<pid_t> Execute(const HelperProcess::Options& options, std::map<int, int> descriptors) {
   std::string path = options.argv[0];
   if (options.program >= 0) {
@@ -98,10 +27,16 @@ Result<pid_t> Execute(const HelperProcess::Options& options, std::map<int, int> 
     descriptors[last] = options.program;
     path = PathOfFd(last);
   }
-  SpawnRecipe recipe;
-  recipe.Enter(options.directory);
-  recipe.Arrange(descriptors);
-  return recipe.Spawn(path, options.argv, options.environment);
+  const pid_t pid = StartProgram({.path = path,
+                                  .argv = options.argv,
+                                  .environment = options.environment,
+                                  .descriptors = std::move(descriptors),
+                                  .directory = options.directory,
+                                  .directory_path = "/",
+                                  .own_session = true,
+                                  .default_signals = true});
+  if (pid < 0) return SystemFailure(-pid, "start", options.argv[0]);
+  return pid;
 }
 
 Result<> Feed(const HelperProcess::Options& options, int input) {

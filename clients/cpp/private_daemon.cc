@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
@@ -16,14 +15,15 @@
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "base/programs.h"
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "clients/cpp/address.h"
@@ -39,19 +39,6 @@ constexpr int kReadyFd = 3;
 constexpr absl::Duration kStartTime = absl::Minutes(1);
 constexpr absl::Duration kStopTime = absl::Minutes(2);
 constexpr off_t kLogTailBytes = 4096;
-
-bool IsProgram(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0;
-}
-
-std::optional<std::string> FindOnPath(std::string_view name) {
-  const std::string path = Variable("PATH");
-  for (const std::string_view directory : absl::StrSplit(path, ':', absl::SkipEmpty())) {
-    if (IsProgram(fs::path(directory) / name)) return fs::path(directory) / name;
-  }
-  return std::nullopt;
-}
 
 absl::StatusOr<std::string> FindDaemon() {
   std::error_code unknown;
@@ -115,43 +102,18 @@ absl::StatusOr<Pipe> MakePipe() {
   return Pipe{UniqueFd(ends[0]), UniqueFd(ends[1])};
 }
 
-// This process's variables, without the token, which is meant for another daemon.
-std::vector<char*> InheritedEnvironment() {
-  std::vector<char*> variables;
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    if (!std::string_view(*entry).starts_with("SANDBOXD_TOKEN=")) variables.push_back(*entry);
-  }
-  variables.push_back(nullptr);
-  return variables;
-}
-
-// Starts a program with `descriptors` as its 0, 1, 2 and 3, and no others. Its own session keeps a
-// terminal's Ctrl-C from it.
-absl::StatusOr<pid_t> Spawn(std::vector<std::string> argv, const std::array<int, 4>& descriptors) {
-  std::vector<char*> pointers;
-  pointers.reserve(argv.size() + 1);
-  for (std::string& argument : argv) pointers.push_back(argument.data());
-  pointers.push_back(nullptr);
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  int target = 0;
-  for (const int fd : descriptors) posix_spawn_file_actions_adddup2(&actions, fd, target++);
-  posix_spawn_file_actions_addclosefrom_np(&actions, target);
-
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-
-  pid_t pid = 0;
-  const int error = posix_spawn(&pid, pointers[0], &actions, &attributes, pointers.data(),
-                                InheritedEnvironment().data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return absl::ErrnoToStatus(error, "start " + Quoted(argv[0]));
+absl::StatusOr<pid_t> StartDaemon(const std::vector<std::string>& argv,
+                                  std::map<int, int> descriptors) {
+  std::vector<std::string> variables = OwnEnvironment();
+  // The token is meant for another daemon.
+  std::erase_if(variables,
+                [](const std::string& each) { return each.starts_with("SANDBOXD_TOKEN="); });
+  const pid_t pid = StartProgram({.path = argv[0],
+                                  .argv = argv,
+                                  .environment = std::move(variables),
+                                  .descriptors = std::move(descriptors),
+                                  .own_session = true});
+  if (pid < 0) return absl::ErrnoToStatus(-pid, "start " + Quoted(argv[0]));
   return pid;
 }
 
@@ -199,8 +161,10 @@ absl::Status PrivateDaemon::Launch(std::vector<std::string> argv,
                            "--ready-fd", absl::StrCat(kReadyFd), "--log-level", "error"});
   if (!options.config_file.empty()) argv.insert(argv.end(), {"--config", options.config_file});
 
-  const absl::StatusOr<pid_t> pid =
-      Spawn(std::move(argv), {input.reader.get(), log_.get(), log_.get(), ready.writer.get()});
+  const absl::StatusOr<pid_t> pid = StartDaemon(argv, {{STDIN_FILENO, input.reader.get()},
+                                                       {STDOUT_FILENO, log_.get()},
+                                                       {STDERR_FILENO, log_.get()},
+                                                       {kReadyFd, ready.writer.get()}});
   absl::Status failure = pid.status();
   if (pid.ok()) {
     pid_ = *pid;

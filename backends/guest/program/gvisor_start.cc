@@ -15,13 +15,13 @@
 
 #include "backends/guest/protocol/gvisor_gaps.h"
 #include "backends/system/files.h"
+#include "backends/system/kernel_limits.h"
 #include "backends/system/linux_calls.h"
 
 namespace sandboxd {
 namespace {
 
 Result<> JoinLimitedCgroup(uint64_t most) {
-  constexpr uint64_t kMostPids = 4'194'304;
   const std::string hierarchy = "/dev/cgroup";
   const std::string cgroup = hierarchy + "/sandbox";
   RETURN_IF_ERROR(Checked(mkdir(hierarchy.c_str(), 0700), "make", hierarchy));

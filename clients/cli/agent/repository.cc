@@ -1,7 +1,6 @@
 #include "clients/cli/agent/repository.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,6 +17,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/programs.h"
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "base/text_file.h"
@@ -45,30 +45,22 @@ bool LiesInRepository(fs::path folder) {
 absl::StatusOr<std::string> AskGit(const fs::path& folder, std::vector<std::string> words,
                                    bool show_errors) {
   words.insert(words.begin(), {"git", "-c", "core.fsmonitor=", "-C", folder.native()});
-  std::vector<char*> argv;
-  argv.reserve(words.size() + 1);
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
-
   const UniqueFd output(memfd_create("ignored", MFD_CLOEXEC));
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
-  if (!show_errors) {
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  }
-  pid_t pid = 0;
-  const int error = posix_spawnp(&pid, "git", &actions, nullptr, argv.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
+  ProgramLaunch git = {.path = FindOnPath("git").value_or(""),
+                       .argv = std::move(words),
+                       .environment = OwnEnvironment(),
+                       .descriptors = {{STDOUT_FILENO, output.get()}}};
+  if (show_errors) git.descriptors[STDERR_FILENO] = STDERR_FILENO;
+  const pid_t pid = StartProgram(std::move(git));
   int status = -1;
-  if (error == 0) TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+  if (pid > 0) TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
   const off_t size = status == 0 ? lseek(output.get(), 0, SEEK_END) : -1;
   if (size >= 0) {
     std::string paths(size, '\0');
     if (pread(output.get(), paths.data(), paths.size(), 0) == size) return paths;
   }
   return absl::FailedPreconditionError(
-      "--repo: git " + std::string(error == 0 ? "failed" : "is missing") +
+      "--repo: git " + std::string(pid > 0 ? "failed" : "is missing") +
       ", so it is not known what it ignores in " + Quoted(folder.native()) +
       "; `--copy DIR:.` copies all of a folder");
 }
