@@ -37,7 +37,7 @@ Result<pid_t> StartGuest(const SandboxFolder& folder, const GuestConfig& config,
 
 Result<> DestroySandbox(const SandboxFolder& folder) {
   constexpr int kMaxRounds = 10'000;
-  ASSIGN_OR_RETURN(const SandboxRecord record, folder.ReadRecord());
+  ASSIGN_OR_RETURN(const FolderRecord record, folder.ReadRecord());
   ASSIGN_OR_RETURN(const std::optional<GuestProcess> guest, SandboxFolder::FindGuest(record));
   if (guest) {
     // Only while the guest lives do its descendants stay beneath it.

@@ -1,5 +1,7 @@
 #include "backends/linux/freezer.h"
 
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +14,7 @@
 #include <thread>
 
 #include "absl/strings/match.h"
+#include "backends/guest/protocol/guest_config.h"
 #include "backends/system/files.h"
 #include "backends/system/linux_calls.h"
 #include "backends/system/process_table.h"
@@ -58,6 +61,24 @@ Result<> AwaitStillness(const std::function<bool()>& is_still) {
   return Ok();
 }
 
+// See kCommandsFrozenMark.
+Result<> MarkFrozen(const std::vector<std::string>& cgroups, bool frozen) {
+  for (const std::string& cgroup : cgroups) {
+    const bool is_v1 = access((cgroup + "/memory.limit_in_bytes").c_str(), F_OK) == 0;
+    const std::string path = is_v1 ? cgroup : cgroup + "/work";
+    const Result<UniqueFd> commands = OpenAt(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
+    if (commands.FailedWith(ENOENT)) continue;
+    RETURN_IF_ERROR(commands);
+    const int fd = commands->get();
+    if (frozen) RETURN_IF_ERROR(AwaitStillness([&] { return flock(fd, LOCK_EX | LOCK_NB) == 0; }));
+    struct stat status = {};
+    RETURN_IF_ERROR(Checked(fstat(fd, &status), "stat", path));
+    const mode_t mode = (status.st_mode & ACCESSPERMS) | (frozen ? kCommandsFrozenMark : 0);
+    return Checked(fchmod(fd, mode), "mark", path);
+  }
+  return Ok();
+}
+
 }  // namespace
 
 Result<bool> FreezeCommands(const std::vector<std::string>& cgroups) {
@@ -65,6 +86,7 @@ Result<bool> FreezeCommands(const std::vector<std::string>& cgroups) {
   if (!files) return Failure{.message = "the sandbox has no cgroup that can freeze it"};
   ASSIGN_OR_RETURN(const std::string before, ReadSmallFile(AT_FDCWD, files->control));
   const bool was_frozen = !before.starts_with(files->thaw);
+  RETURN_IF_ERROR(MarkFrozen(cgroups, true));
   // Version 1 misses a process that was in vfork, until it is asked again.
   const Result<> frozen = AwaitStillness([&] {
     return WriteControlFile(AT_FDCWD, files->control, files->freeze).ok() && files->IsFrozen();
@@ -77,7 +99,9 @@ Result<bool> FreezeCommands(const std::vector<std::string>& cgroups) {
 Result<> ThawCommands(const std::vector<std::string>& cgroups) {
   const std::optional<FreezerFiles> files = FindFreezer(cgroups);
   if (!files) return Ok();
-  const Result<> thawed = WriteControlFile(AT_FDCWD, files->control, files->thaw);
+  const bool was_frozen = files->IsFrozen();
+  Result<> thawed = WriteControlFile(AT_FDCWD, files->control, files->thaw);
+  if (thawed.ok() && was_frozen) thawed = MarkFrozen(cgroups, false);
   return thawed.FailedWith(ENOENT) || thawed.FailedWith(ENODEV) ? Ok() : thawed;
 }
 

@@ -41,6 +41,11 @@ HelperProcess::Options LauncherClient::OptionsFor(LauncherPlan plan, int directo
           .input = [plan = std::move(plan)] { return Encode(plan); }};
 }
 
+HelperProcess::Options LauncherClient::Forked(HelperProcess::Options options) const {
+  options.spawn = std::bind_front(&LauncherForker::Fork, forker_.get());
+  return options;
+}
+
 Result<LauncherClient::HeldNamespace> LauncherClient::HoldNamespace() const {
   ASSIGN_OR_RETURN(SocketPair hold, MakeSocketPair());
   ASSIGN_OR_RETURN(HelperProcess process,
@@ -54,8 +59,7 @@ Result<HelperProcess> LauncherClient::StartSandbox(
     const std::function<Result<SandboxPlan>()>& prepare, int folder,
     std::map<int, int> descriptors) const {
   descriptors[kLauncherGuestProgramFd] = guest_program_.get();
-  HelperProcess::Options options = OptionsFor({}, folder, std::move(descriptors));
-  options.spawn = std::bind_front(&LauncherForker::Fork, forker_.get());
+  HelperProcess::Options options = Forked(OptionsFor({}, folder, std::move(descriptors)));
   options.input = [&]() -> Result<std::string> {
     LauncherPlan plan = {.mode = mode_};
     ASSIGN_OR_RETURN(plan.sandbox, prepare());
@@ -68,7 +72,8 @@ Result<> LauncherClient::Remove(const std::filesystem::path& folder, std::string
   const Result<UniqueFd> directory = OpenAt(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY);
   if (directory.FailedWith(ENOENT)) return Ok();
   RETURN_IF_ERROR(directory);
-  RETURN_IF_ERROR(HelperProcess::Run(OptionsFor({.remove = std::move(name)}, directory->get())));
+  RETURN_IF_ERROR(
+      HelperProcess::Run(Forked(OptionsFor({.remove = std::move(name)}, directory->get()))));
   return Ok();
 }
 

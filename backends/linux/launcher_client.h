@@ -57,6 +57,8 @@ class LauncherClient {
  private:
   LauncherClient(UniqueFd launcher_program, UniqueFd guest_program);
 
+  // A copy of the forker starts sooner than a new program. `options` must have a directory.
+  HelperProcess::Options Forked(HelperProcess::Options options) const;
   HelperProcess::Options OptionsFor(LauncherPlan plan, int directory = -1,
                                     std::map<int, int> descriptors = {}) const;
 

@@ -16,6 +16,7 @@
 #include "backends/linux/linux_storage.h"
 #include "backends/linux/sandbox_maker.h"
 #include "backends/linux/volume_guard.h"
+#include "backends/system/random.h"
 #include "backends/system/status.h"
 #include "base/async/worker_pool.h"
 
@@ -74,11 +75,21 @@ class LinuxBackend : public Backend {
         !sources.layers.empty() ||
         std::ranges::any_of(spec.mounts, [](const Mount& mount) { return !mount.volume.empty(); });
     const IdRange ids = uses_store ? shared_ids_ : ids_.Take(id);
+    config.boot_id = RandomHex(32);
     const auto make = [this, id, limits = spec.resources, ids, config, sources] {
       return maker_->Make(id, limits, ids, config, sources);
     };
     CO_ASSIGN_OR_RETURN(const SandboxMaker::Made made,
                         BackendStatusOr(co_await creators_.Run(make)));
+    // Only what the request or its files bring could still fail. Without those, the rest of the
+    // guest's start overlaps the daemon's records and its reply.
+    if (!kernel_ && sources.layers.empty() && sources.folders.empty() && config.user.empty() &&
+        config.working_directory.empty()) {
+      const Placement placement = {.native_id = std::to_string(made.guest),
+                                   .user = kSandboxUser,
+                                   .working_directory = kWorkspace};
+      co_return ExpectGuest(OpenBox(id, spec), config, placement);
+    }
     auto met = co_await MeetGuest(OpenBox(id, spec), config.key, std::to_string(made.guest));
     if (met.ok()) co_return met;
     const auto explain = [this, id, made]() -> Result<> {

@@ -16,6 +16,8 @@ namespace sandboxd {
 inline constexpr std::array kSandboxDevices = {"null", "zero", "full", "random", "urandom", "tty"};
 // From the backend's directory.
 inline constexpr const char* kRootsFolder = "roots";
+inline constexpr const char* kWorkspace = "/workspace";
+inline constexpr const char* kSandboxUser = "user";
 inline constexpr const char* kTrustDirectory = "/run/trust";
 
 struct NamedText {

@@ -26,7 +26,7 @@ constexpr const char* kFirstIdKey = "first_id";
 constexpr const char* kCgroupKey = "cgroup";
 constexpr const char* kVolumeKey = "volume";
 
-std::vector<std::string> ValuesOf(const SandboxRecord& record, const char* key) {
+std::vector<std::string> ValuesOf(const FolderRecord& record, const char* key) {
   std::vector<std::string> values;
   for (auto [line, end] = record.equal_range(key); line != end; ++line)
     values.push_back(line->second);
@@ -61,7 +61,7 @@ Result<> SandboxMaker::Prepare() {
   ASSIGN_OR_RETURN(const std::vector<std::string> ids, SandboxFolder::List(directory_));
   std::map<std::string, std::string> used;
   for (const std::string& id : ids) {
-    ASSIGN_OR_RETURN(const SandboxRecord record, FolderOf(id).ReadRecord());
+    ASSIGN_OR_RETURN(const FolderRecord record, FolderOf(id).ReadRecord());
     for (std::string& name : ValuesOf(record, kRootKey)) used[id] = std::move(name);
   }
   RETURN_IF_ERROR(old_roots_.KeepOnly(std::move(used)));
@@ -80,7 +80,7 @@ Result<SandboxMaker::Made> SandboxMaker::Make(const std::string& id, const Resou
                                               IdRange ids, GuestConfig config,
                                               const FileSources& sources) const {
   const SandboxFolder folder = FolderOf(id);
-  SandboxRecord record = {{kRootKey, root_name_}, {kFirstIdKey, std::to_string(ids.first)}};
+  FolderRecord record = {{kRootKey, root_name_}, {kFirstIdKey, std::to_string(ids.first)}};
   if (cgroups_) {
     for (const std::string& path : cgroups_->DirectoriesOf(id)) record.emplace(kCgroupKey, path);
   }
@@ -91,7 +91,7 @@ Result<SandboxMaker::Made> SandboxMaker::Make(const std::string& id, const Resou
 
   config.default_user = std::to_string(kSandboxUserId);
   config.multiple_users = launcher_.mode() != IdMode::kSingle;
-  config.workspace = "/workspace";
+  config.workspace = kWorkspace;
   config.confine_commands = kernel_ == nullptr;
   config.trust_directory = kTrustDirectory;
   const auto prepare = [&]() -> Result<SandboxPlan> {
@@ -106,7 +106,7 @@ Result<SandboxMaker::Made> SandboxMaker::Make(const std::string& id, const Resou
   ASSIGN_OR_RETURN(HelperProcess launcher,
                    launcher_.StartSandbox(prepare, directory.get(), start.descriptors()));
   ASSIGN_OR_RETURN(const std::string printed, launcher.ReadOutput());
-  const auto guest = static_cast<pid_t>(ParseNumber(printed).value_or(0));
+  const auto guest = static_cast<pid_t>(ParseNumber(Fields(printed, ' ')[0]).value_or(0));
   // A launcher that fails withholds the go-ahead, so that the guest exits. A killed one may not
   // have.
   siginfo_t ended = {};
@@ -117,6 +117,11 @@ Result<SandboxMaker::Made> SandboxMaker::Make(const std::string& id, const Resou
     return std::move(launched).status();
   }
   if (guest == 0) return Failure{.message = "the launcher started no guest"};
+  if (printed.ends_with(kGuestNotStarted)) {
+    TEMP_FAILURE_RETRY(waitpid(guest, nullptr, 0));
+    RETURN_IF_ERROR(launcher.ExpectNoComplaint());
+    return Failure{.message = "the guest was not started"};
+  }
   RETURN_IF_ERROR(start.Complete(guest, config, launcher));
   return Made{guest, std::make_shared<HelperProcess>(std::move(launcher))};
 }
@@ -172,7 +177,7 @@ Result<> SandboxMaker::MakeDiskImage(int folder, uint64_t bytes) const {
 
 Result<> SandboxMaker::Destroy(const std::string& id) const {
   const SandboxFolder folder = FolderOf(id);
-  ASSIGN_OR_RETURN(const SandboxRecord record, folder.ReadRecord());
+  ASSIGN_OR_RETURN(const FolderRecord record, folder.ReadRecord());
   ASSIGN_OR_RETURN(const std::optional<GuestProcess> guest, SandboxFolder::FindGuest(record));
   // On cgroup v1, what is frozen cannot die.
   RETURN_IF_ERROR(ThawCommands(ValuesOf(record, kCgroupKey)));
@@ -193,7 +198,7 @@ Result<> SandboxMaker::TryOverlay(const std::string& id) const {
 }
 
 Result<> SandboxMaker::SetPaused(const std::string& id, bool paused) const {
-  ASSIGN_OR_RETURN(const SandboxRecord record, FolderOf(id).ReadRecord());
+  ASSIGN_OR_RETURN(const FolderRecord record, FolderOf(id).ReadRecord());
   ASSIGN_OR_RETURN(const std::optional<GuestProcess> guest, SandboxFolder::FindGuest(record));
   if (guest) ContinueGuest(*guest);
   if (!paused) return ThawCommands(ValuesOf(record, kCgroupKey));
@@ -203,7 +208,7 @@ Result<> SandboxMaker::SetPaused(const std::string& id, bool paused) const {
 
 Result<LayerReport> SandboxMaker::CopyDisk(const std::string& id, bool disk_is_limited,
                                            bool has_layers, LayerPlan plan) const {
-  ASSIGN_OR_RETURN(const SandboxRecord record, FolderOf(id).ReadRecord());
+  ASSIGN_OR_RETURN(const FolderRecord record, FolderOf(id).ReadRecord());
   ASSIGN_OR_RETURN(const std::optional<GuestProcess> guest, SandboxFolder::FindGuest(record));
   if (!guest) return Failure{.message = "the sandbox's guest is gone"};
   ASSIGN_OR_RETURN(const UniqueFd disk,
@@ -228,19 +233,19 @@ Result<LayerReport> SandboxMaker::CopyDisk(const std::string& id, bool disk_is_l
 }
 
 std::optional<uint32_t> SandboxMaker::FirstIdOf(const std::string& id) const {
-  const Result<SandboxRecord> record = FolderOf(id).ReadRecord();
+  const Result<FolderRecord> record = FolderOf(id).ReadRecord();
   if (!record.ok() || !record->contains(kFirstIdKey)) return std::nullopt;
   return ParseNumber(record->find(kFirstIdKey)->second);
 }
 
 std::string SandboxMaker::ExplainEnd(const std::string& id) const {
-  const Result<SandboxRecord> record = FolderOf(id).ReadRecord();
+  const Result<FolderRecord> record = FolderOf(id).ReadRecord();
   return kernel_->ExplainEnd(record.ok() ? FindShortage(ValuesOf(*record, kCgroupKey))
                                          : Shortage::kNone);
 }
 
 pid_t SandboxMaker::GuestOf(const std::string& id) const {
-  const Result<SandboxRecord> record = FolderOf(id).ReadRecord();
+  const Result<FolderRecord> record = FolderOf(id).ReadRecord();
   if (!record.ok()) return 0;
   const Result<std::optional<GuestProcess>> guest = SandboxFolder::FindGuest(*record);
   return guest.ok() && *guest ? (*guest)->pid : 0;
@@ -252,7 +257,7 @@ Result<std::vector<uint64_t>> SandboxMaker::MeasureDisks(
   sandboxes.reserve(ids.size());
   for (const std::string& id : ids) {
     MeasuredSandbox& sandbox = sandboxes.emplace_back(FolderOf(id).path(), GuestOf(id));
-    const Result<SandboxRecord> record = FolderOf(id).ReadRecord();
+    const Result<FolderRecord> record = FolderOf(id).ReadRecord();
     if (!record.ok()) continue;
     for (const std::string& tree : ValuesOf(*record, kVolumeKey)) {
       sandbox.volumes.push_back(directory_ / kTreesFolder / tree);
@@ -263,7 +268,7 @@ Result<std::vector<uint64_t>> SandboxMaker::MeasureDisks(
 
 Result<Usage> SandboxMaker::MeasureUsage(const std::string& id, bool disk_is_limited,
                                          Usage reported) const {
-  ASSIGN_OR_RETURN(const SandboxRecord record, FolderOf(id).ReadRecord());
+  ASSIGN_OR_RETURN(const FolderRecord record, FolderOf(id).ReadRecord());
   Usage counted = reported;
   AddCgroupUsage(ValuesOf(record, kCgroupKey), counted);
   // An inner kernel's own memory is not the commands'.

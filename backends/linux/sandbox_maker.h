@@ -44,7 +44,7 @@ class SandboxMaker {
   // Makes a root template and the filters, and removes the templates that are no longer used.
   Result<> Prepare();
 
-  // A guest that can be dialled, and may still be starting.
+  // A guest that is confined and can be dialled, and may still be starting.
   struct Made {
     pid_t guest;
     // It has ended. Its stderr says why, if the guest does not start.

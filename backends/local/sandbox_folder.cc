@@ -80,7 +80,7 @@ Result<std::vector<std::string>> SandboxFolder::List(
   return ListNames(directory->get(), path.native());
 }
 
-Result<UniqueFd> SandboxFolder::Make(const SandboxRecord& record) const {
+Result<UniqueFd> SandboxFolder::Make(const FolderRecord& record) const {
   std::error_code error;
   std::filesystem::create_directories(path_, error);
   if (error) return SystemFailure(error.value(), "make the folder", path_.native());
@@ -97,11 +97,11 @@ Result<> SandboxFolder::Append(std::string_view lines) const {
   return WriteAll(file.get(), lines, path.native());
 }
 
-Result<SandboxRecord> SandboxFolder::ReadRecord() const {
+Result<FolderRecord> SandboxFolder::ReadRecord() const {
   const Result<std::string> text = ReadSmallFile(AT_FDCWD, path_ / kRecord);
-  if (text.FailedWith(ENOENT)) return SandboxRecord();
+  if (text.FailedWith(ENOENT)) return FolderRecord();
   RETURN_IF_ERROR(text);
-  SandboxRecord record;
+  FolderRecord record;
   std::vector<std::string_view> lines = Fields(*text, '\n');
   lines.pop_back();  // Empty, or cut short by a crash.
   for (const std::string_view line : lines) {
@@ -146,7 +146,7 @@ Result<> SandboxFolder::RecordGuest(pid_t pid) const {
   return Append("guest " + identity + '\n');
 }
 
-Result<std::optional<GuestProcess>> SandboxFolder::FindGuest(const SandboxRecord& record) {
+Result<std::optional<GuestProcess>> SandboxFolder::FindGuest(const FolderRecord& record) {
   const auto line = record.find("guest");
   if (line == record.end()) return std::nullopt;
   const auto pid = static_cast<pid_t>(ParseNumber(Fields(line->second, ' ')[0]).value_or(0));

@@ -20,7 +20,7 @@
 namespace sandboxd {
 
 // What a backend has noted about a sandbox, by key.
-using SandboxRecord = std::multimap<std::string, std::string, std::less<>>;
+using FolderRecord = std::multimap<std::string, std::string, std::less<>>;
 
 // A guest that is still alive or unreaped. The descriptor is a pidfd.
 struct GuestProcess {
@@ -48,9 +48,9 @@ class SandboxFolder {
   const std::filesystem::path& path() const { return path_; }
 
   // Returns the open folder.
-  Result<UniqueFd> Make(const SandboxRecord& record) const;
+  Result<UniqueFd> Make(const FolderRecord& record) const;
   // Empty if there is no folder.
-  Result<SandboxRecord> ReadRecord() const;
+  Result<FolderRecord> ReadRecord() const;
   Result<> Remove() const;
 
   // The socket on which the guest is to listen.
@@ -62,7 +62,7 @@ class SandboxFolder {
 
   Result<> RecordGuest(pid_t pid) const;
   // Empty if the guest is gone, even if its pid has been given to another process.
-  static Result<std::optional<GuestProcess>> FindGuest(const SandboxRecord& record);
+  static Result<std::optional<GuestProcess>> FindGuest(const FolderRecord& record);
 
  private:
   Result<> Append(std::string_view lines) const;

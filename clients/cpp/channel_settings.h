@@ -12,7 +12,7 @@ inline grpc::ChannelArguments ChannelSettings(bool unix_socket = true) {
   settings.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   settings.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 2 << 20);
   settings.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20);
-  settings.SetMaxReceiveMessageSize(16 << 20);
+  settings.SetMaxReceiveMessageSize(65 << 20);
   settings.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 15'000);
   settings.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
   settings.SetInt("grpc.http2.ping_timeout_ms", 20'000);

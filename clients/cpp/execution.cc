@@ -16,6 +16,9 @@ namespace {
 constexpr size_t kStdinChunkBytes = 256 << 10;
 constexpr absl::Duration kKillTime = absl::Seconds(5);
 constexpr absl::Duration kOvertakingTime = absl::Seconds(1);
+// A call that lasted longer was being served, so its loss is a new outage. The daemon waits 30 s
+// for a sandbox that it cannot reach.
+constexpr absl::Duration kLongestRefusal = absl::Seconds(40);
 
 absl::Status CutShort() {
   return absl::InternalError("the daemon ended a command's stream without saying how it ended");
@@ -59,6 +62,30 @@ absl::StatusOr<v1::Exec> Execution::Start(v1::Command command, bool detach) {
   v1::Exec started = response.event().started();
   if (detach) events_.Finish(response);
   return started;
+}
+
+absl::StatusOr<v1::RunResponse> Execution::Run(v1::Command command, uint64_t max_output_bytes) {
+  if (connection_.stop.stop_requested()) return absl::CancelledError("cancelled");
+  started_here_ = true;
+  v1::RunRequest request;
+  request.set_sandbox_id(sandbox_id_);
+  request.set_request_id(id_);
+  request.set_max_output_bytes(max_output_bytes);
+  *request.mutable_command() = std::move(command);
+  const absl::Time last_chance = absl::Now() + kStartRepeatable;
+  Backoff backoff(connection_.retry_time, connection_.stop);
+  while (true) {
+    const absl::Time sent = absl::Now();
+    v1::RunResponse response;
+    absl::Status status =
+        connection_.transport->Call(request, response, absl::InfiniteDuration(), connection_.stop);
+    if (status.ok()) return response;
+    if (absl::Now() - sent > kLongestRefusal) backoff.Reset();
+    status = backoff.Pause(status);
+    // A command that the daemon has forgotten would run again.
+    if (status.ok() && absl::Now() > last_chance) status = Wait(absl::ZeroDuration()).status();
+    if (!status.ok()) return absl::IsCancelled(status) ? Abandon(status) : status;
+  }
 }
 
 absl::StatusOr<v1::Exec> Execution::Follow(const OutputHandler& handler) {

@@ -63,6 +63,9 @@ class Execution {
   // Returns the `started` event.
   absl::StatusOr<v1::Exec> Start(v1::Command command, bool detach);
 
+  // Runs it to its end in one call.
+  absl::StatusOr<v1::RunResponse> Run(v1::Command command, uint64_t max_output_bytes);
+
   absl::Status Advance(const v1::Output& output);
   absl::Status SendStdin(std::string_view data, bool close);
 

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "base/bounded_output.h"
 #include "base/status_macros.h"
 #include "clients/cpp/errors.h"
 #include "clients/cpp/request_id.h"
@@ -11,26 +12,15 @@ namespace {
 
 constexpr size_t kMaxInlineStdinBytes = 1 << 20;
 
-// Keeps what fits in `limit`, and returns how much of the stream is missing as a result.
-size_t Keep(const v1::Output& output, size_t limit, std::string& kept) {
-  const std::string_view part = std::string_view(output.data()).substr(0, limit - kept.size());
-  kept += part;
-  return output.dropped_bytes() + output.data().size() - part.size();
-}
-
 absl::StatusOr<v1::RunResponse> Collect(Execution& execution, size_t limit) {
-  v1::RunResponse run;
+  BoundedOutput kept(limit);
   const auto keep = [&](const v1::Output& output) {
-    if (output.stream() == v1::OUTPUT_STREAM_STDERR) {
-      run.set_stderr_dropped_bytes(run.stderr_dropped_bytes() +
-                                   Keep(output, limit, *run.mutable_stderr()));
-    } else {
-      run.set_stdout_dropped_bytes(run.stdout_dropped_bytes() +
-                                   Keep(output, limit, *run.mutable_stdout()));
-    }
+    kept.Add(output.stream() == v1::OUTPUT_STREAM_STDOUT, output.offset(), output.data());
     return absl::OkStatus();
   };
+  v1::RunResponse run;
   ASSIGN_OR_RETURN(*run.mutable_exec(), execution.Follow(keep));
+  kept.MoveTo(run);
   return run;
 }
 
@@ -101,9 +91,11 @@ absl::StatusOr<bool> Sandbox::Delete() const {
 }
 
 absl::StatusOr<v1::RunResponse> Sandbox::Run(v1::Command command, const RunOptions& options) const {
+  if (options.max_output_bytes == 0 || options.max_output_bytes > RunOptions().max_output_bytes) {
+    return absl::InvalidArgumentError("max_output_bytes must be from 1 to 64 MiB");
+  }
   if (command.stdin().size() <= kMaxInlineStdinBytes) {
-    ASSIGN_OR_RETURN(Execution execution, Start(std::move(command)));
-    return Collect(execution, options.max_output_bytes);
+    return execution(NewRequestId()).Run(std::move(command), options.max_output_bytes);
   }
 
   const std::string input = std::exchange(*command.mutable_stdin(), "");

@@ -24,8 +24,9 @@ v1::Command Argv(const std::vector<std::string>& argv);
 v1::Command Shell(std::string_view script);
 
 struct RunOptions {
-  // For each of stdout and stderr. What is beyond it counts as dropped.
-  size_t max_output_bytes = size_t{256} << 20;
+  // For stdout and stderr together, of which each is sure of half. What is beyond it counts as
+  // dropped. This is also the most: Start has no bound.
+  size_t max_output_bytes = size_t{64} << 20;
 };
 
 // A handle to a sandbox, from Client::Create or Client::sandbox. Destroying it leaves the sandbox

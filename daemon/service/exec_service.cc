@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <chrono>
 #include <functional>
 #include <optional>
@@ -7,6 +6,7 @@
 #include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "base/bounded_output.h"
 #include "base/status_macros.h"
 #include "base/units.h"
 #include "daemon/lifecycle/sandbox_manager.h"
@@ -16,7 +16,6 @@
 #include "daemon/service/messages.h"
 #include "daemon/service/paging.h"
 #include "daemon/service/rpc.h"
-#include "daemon/service/run_output.h"
 #include "daemon/service/scene.h"
 #include "daemon/service/services.h"
 #include "daemon/service/validation.h"
@@ -29,8 +28,10 @@ constexpr uint64_t kMostOutputBytes = uint64_t{64} << 20U;
 constexpr int kHighestSignal = 64;
 constexpr std::string_view kExecList = "execs";
 
-Task<absl::Status> Collect(RunOutput* buffer, ExecEvent event) {
-  if (auto* const output = std::get_if<Output>(&event)) buffer->Add(std::move(*output));
+Task<absl::Status> Collect(BoundedOutput* buffer, ExecEvent event) {
+  if (auto* const output = std::get_if<Output>(&event)) {
+    buffer->Add(output->stream == OutputStream::kStdout, output->offset, std::move(output->data));
+  }
   co_return absl::OkStatus();
 }
 
@@ -60,10 +61,6 @@ Task<absl::Status> Follow(Task<absl::StatusOr<ExecInfo>> reading, const Sink<Res
   co_return co_await reply(std::move(response));
 }
 
-uint64_t Missing(uint64_t printed, const std::string& kept) {
-  return printed - std::min<uint64_t>(printed, kept.size());
-}
-
 class ExecService {
  public:
   ExecService(SandboxManager& sandboxes, ActionGate& gate)
@@ -80,7 +77,7 @@ class ExecService {
     CO_ASSIGN_OR_RETURN(const SandboxUse use, Use(caller, request));
     CO_ASSIGN_OR_RETURN(ExecTrail::Ticket ticket,
                         co_await trail_.Admit(caller, use, command, !request.request_id().empty()));
-    RunOutput buffer(limit == 0 ? kUsualOutputBytes : limit);
+    BoundedOutput buffer(limit == 0 ? kUsualOutputBytes : limit);
     CO_ASSIGN_OR_RETURN(
         const ExecInfo info,
         co_await Reported(
@@ -88,10 +85,7 @@ class ExecService {
             use.processes().StartAttached(std::move(command), std::bind_front(Collect, &buffer))));
     v1::RunResponse response;
     WriteExec(info, *response.mutable_exec());
-    response.set_stdout(buffer.TakeStdout());
-    response.set_stderr(buffer.TakeStderr());
-    response.set_stdout_dropped_bytes(Missing(info.stdout_bytes, response.stdout()));
-    response.set_stderr_dropped_bytes(Missing(info.stderr_bytes, response.stderr()));
+    buffer.MoveTo(response);
     co_return response;
   }
 

@@ -2,13 +2,14 @@
 
 #include <string>
 
+#include "base/bounded_output.h"
 #include "daemon/service/exec_messages.h"
 #include "daemon/service/file_messages.h"
 #include "daemon/service/paging.h"
-#include "daemon/service/run_output.h"
 #include "daemon/service/sandbox_messages.h"
 #include "daemon/service/validation.h"
 #include "daemon/testing/fixtures.h"
+#include "sandboxd/v1/exec.pb.h"
 
 namespace sandboxd {
 namespace {
@@ -61,15 +62,19 @@ TEST(MessagesTest, AListTakesOnlyItsOwnTokens) {
   }
 }
 
-TEST(RunOutputTest, EachStreamIsSureOfHalfAndNeverHasAGap) {
-  RunOutput buffer(10);
-  buffer.Add({.stream = OutputStream::kStdout, .data = "0123456789ab"});
-  buffer.Add({.stream = OutputStream::kStderr, .data = "ABC"});
-  buffer.Add({.stream = OutputStream::kStdout, .offset = 12, .data = "c"});
-  RunOutput so_far = buffer;
-  EXPECT_EQ(so_far.TakeStdout() + so_far.TakeStderr(), "0123456ABC");
-  buffer.Add({.stream = OutputStream::kStderr, .offset = 3, .data = "DEFGH"});
-  EXPECT_EQ(buffer.TakeStdout() + buffer.TakeStderr(), "01234ABCDE");
+TEST(BoundedOutputTest, EachStreamIsSureOfHalfAndNeverHasAGap) {
+  const auto kept = [](BoundedOutput output) {
+    v1::RunResponse response;
+    output.MoveTo(response);
+    return response.stdout() + response.stderr();
+  };
+  BoundedOutput output(10);
+  output.Add(/*is_stdout=*/true, 0, "0123456789ab");
+  output.Add(/*is_stdout=*/false, 0, "ABC");
+  output.Add(/*is_stdout=*/true, 12, "c");
+  EXPECT_EQ(kept(output), "0123456ABC");
+  output.Add(/*is_stdout=*/false, 3, "DEFGH");
+  EXPECT_EQ(kept(output), "01234ABCDE");
 }
 
 }  // namespace

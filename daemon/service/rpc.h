@@ -49,8 +49,8 @@ class Exchange {
   // The next request, which the caller may move from until it next waits. Null after the last.
   virtual Task<absl::StatusOr<google::protobuf::Message*>> Receive() = 0;
 
-  // Waits while the two responses before this one are still on their way.
-  virtual Task<absl::Status> Send(const google::protobuf::Message& response) = 0;
+  // Waits while the two responses before this one are still on their way. It may empty `response`.
+  virtual Task<absl::Status> Send(google::protobuf::Message& response) = 0;
 };
 
 struct RpcRoute {
@@ -71,9 +71,8 @@ class Routes {
     Insert(Request::default_instance(), Response::default_instance(), Shape::kUnary, access,
            [&service, method](Exchange& exchange) -> Task<absl::Status> {
              CO_ASSIGN_OR_RETURN(auto* const request, co_await exchange.Receive());
-             CO_ASSIGN_OR_RETURN(
-                 const Response response,
-                 co_await (service.*method)(exchange.caller(), Take<Request>(request)));
+             CO_ASSIGN_OR_RETURN(Response response, co_await (service.*method)(
+                                                        exchange.caller(), Take<Request>(request)));
              co_return co_await exchange.Send(response);
            });
   }
@@ -98,9 +97,8 @@ class Routes {
     Insert(Request::default_instance(), Response::default_instance(), Shape::kClientStream, access,
            [&service, method](Exchange& exchange) -> Task<absl::Status> {
              Source<Request> requests = std::bind_front(&ReceiveOne<Request>, &exchange);
-             CO_ASSIGN_OR_RETURN(
-                 const Response response,
-                 co_await (service.*method)(exchange.caller(), std::move(requests)));
+             CO_ASSIGN_OR_RETURN(Response response, co_await (service.*method)(
+                                                        exchange.caller(), std::move(requests)));
              co_return co_await exchange.Send(response);
            });
   }

@@ -46,12 +46,13 @@ std::optional<absl::Status> DecodeFailure(const Frame& frame) {
   return MakeError(reason, Printable(failure->message.substr(0, kMaxMessageBytes)));
 }
 
-GuestLink::GuestLink(Box& box, std::string key, std::string boot_id, std::string setup)
+GuestLink::GuestLink(Box& box, std::string key, std::string boot_id, std::string setup,
+                     GuestAge age)
     : box_(box),
       key_(std::move(key)),
       setup_(std::move(setup)),
       description_{.boot_id = std::move(boot_id)},
-      was_running_(description_.boot_id.empty()) {
+      was_running_(age == GuestAge::kNew) {
   tasks_.Spawn(Maintain());
 }
 

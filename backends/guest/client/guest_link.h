@@ -1,6 +1,7 @@
 #ifndef BACKENDS_GUEST_CLIENT_GUEST_LINK_H_
 #define BACKENDS_GUEST_CLIENT_GUEST_LINK_H_
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,12 +19,15 @@
 
 namespace sandboxd {
 
+// Whether this daemon has started a guest, or an earlier one.
+enum class GuestAge : uint8_t { kNew, kInherited };
+
 // Keeps a channel to one guest open, and redials whenever it is lost, until the guest is gone.
 class GuestLink {
  public:
-  // `boot_id` is empty for a guest that was only just started. Each dial begins with `setup` until
+  // `boot_id` is empty if the guest chooses it. Each dial begins with `setup` until
   // the guest has answered.
-  GuestLink(Box& box, std::string key, std::string boot_id, std::string setup);
+  GuestLink(Box& box, std::string key, std::string boot_id, std::string setup, GuestAge age);
 
   // Waits a bounded time for a channel.
   Task<absl::StatusOr<std::shared_ptr<Multiplexer>>> Connect();

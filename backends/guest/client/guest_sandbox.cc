@@ -24,12 +24,16 @@ namespace {
 // A Placement's handle is "VERSION KEY BOOT_ID_IN_HEX".
 constexpr std::string_view kHandleVersion = "1";
 
+std::string HandleOf(std::string_view key, std::string_view boot_id) {
+  return absl::StrCat(kHandleVersion, " ", key, " ", absl::BytesToHexString(boot_id));
+}
+
 class LinkedSandbox final : public GuestSandbox {
  public:
   LinkedSandbox(std::unique_ptr<Box> box, std::string key, std::string boot_id, Placement placement,
-                std::string setup = "")
+                GuestAge age, std::string setup = "")
       : box_(std::move(box)),
-        link_(*box_, std::move(key), std::move(boot_id), std::move(setup)),
+        link_(*box_, std::move(key), std::move(boot_id), std::move(setup), age),
         placement_(std::move(placement)) {}
 
   Task<absl::Status> Settle(std::string key) {
@@ -42,9 +46,7 @@ class LinkedSandbox final : public GuestSandbox {
     const GuestDescription& guest = link_.description();
     placement_.user = ToUtf8(guest.user.substr(0, kMaxTextBytes));
     placement_.working_directory = ToUtf8(guest.working_directory.substr(0, kMaxTextBytes));
-    placement_.handle =
-        absl::StrCat(kHandleVersion, " ", key, " ",
-                     absl::BytesToHexString(guest.boot_id.substr(0, kMaxTextBytes)));
+    placement_.handle = HandleOf(key, guest.boot_id.substr(0, kMaxTextBytes));
     co_return absl::OkStatus();
   }
 
@@ -109,8 +111,9 @@ class LinkedSandbox final : public GuestSandbox {
 
 Task<absl::StatusOr<std::unique_ptr<GuestSandbox>>> Meet(std::unique_ptr<Box> box, std::string key,
                                                          std::string native_id, std::string setup) {
-  auto sandbox = std::make_unique<LinkedSandbox>(
-      std::move(box), key, "", Placement{.native_id = std::move(native_id)}, std::move(setup));
+  auto sandbox = std::make_unique<LinkedSandbox>(std::move(box), key, "",
+                                                 Placement{.native_id = std::move(native_id)},
+                                                 GuestAge::kNew, std::move(setup));
   CO_RETURN_IF_ERROR(co_await sandbox->Settle(std::move(key)));
   co_return sandbox;
 }
@@ -134,6 +137,13 @@ Task<absl::StatusOr<std::unique_ptr<GuestSandbox>>> MeetGuest(std::unique_ptr<Bo
   return Meet(std::move(box), std::move(key), std::move(native_id), "");
 }
 
+std::unique_ptr<GuestSandbox> ExpectGuest(std::unique_ptr<Box> box, const GuestConfig& config,
+                                          Placement placement) {
+  placement.handle = HandleOf(config.key, config.boot_id);
+  return std::make_unique<LinkedSandbox>(std::move(box), config.key, config.boot_id,
+                                         std::move(placement), GuestAge::kNew);
+}
+
 Task<absl::StatusOr<std::unique_ptr<GuestSandbox>>> ConfigureGuest(std::unique_ptr<Box> box,
                                                                    GuestConfig config,
                                                                    std::string native_id) {
@@ -150,7 +160,7 @@ absl::StatusOr<std::unique_ptr<GuestSandbox>> RejoinGuest(std::unique_ptr<Box> b
     return Error(Reason::kBackendFailed, "the stored record of its guest is damaged");
   }
   return std::make_unique<LinkedSandbox>(std::move(box), parts[1], std::move(boot_id),
-                                         std::move(placement));
+                                         std::move(placement), GuestAge::kInherited);
 }
 
 }  // namespace sandboxd

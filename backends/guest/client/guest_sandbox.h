@@ -33,8 +33,13 @@ Task<absl::StatusOr<std::unique_ptr<GuestSandbox>>> MeetGuest(std::unique_ptr<Bo
                                                               std::string key,
                                                               std::string native_id);
 
-// The same for `sandboxd-guest serve`, which gets `config` by the first dial. That guest makes the
-// workspace and the trust directory if they are missing, and has no cgroups of its own.
+// In place of MeetGuest, for a guest that runs and has nothing left to do that could fail. `config`
+// has its boot id, and names no user and no working directory. Calls wait until it answers.
+std::unique_ptr<GuestSandbox> ExpectGuest(std::unique_ptr<Box> box, const GuestConfig& config,
+                                          Placement placement);
+
+// As MeetGuest, for `sandboxd-guest serve`, which gets `config` by the first dial. That guest makes
+// the workspace and the trust directory if they are missing, and has no cgroups of its own.
 Task<absl::StatusOr<std::unique_ptr<GuestSandbox>>> ConfigureGuest(std::unique_ptr<Box> box,
                                                                    GuestConfig config,
                                                                    std::string native_id);

@@ -1,5 +1,6 @@
 #include "backends/guest/program/cgroup_tree.h"
 
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include <csignal>
 #include <utility>
 
+#include "backends/system/borrowing_clone.h"
 #include "backends/system/files.h"
 #include "backends/system/kernel_text.h"
 #include "backends/system/linux_calls.h"
@@ -15,13 +17,42 @@
 #include "base/async/task_group.h"
 
 namespace sandboxd {
+namespace {
+
+// Keeps the daemon from freezing commands, unless it is too late. See kCommandsFrozenMark.
+class FreezeDelay {
+ public:
+  explicit FreezeDelay(int directory)
+      : locked_(directory >= 0 && flock(directory, LOCK_SH | LOCK_NB) == 0 ? directory : -1) {}
+  FreezeDelay(const FreezeDelay&) = delete;
+  FreezeDelay& operator=(const FreezeDelay&) = delete;
+  ~FreezeDelay() {
+    const int saved = errno;
+    if (locked_ >= 0) flock(locked_, LOCK_UN);
+    errno = saved;
+  }
+
+  bool holds() const {
+    struct stat status = {};
+    return locked_ >= 0 && fstat(locked_, &status) == 0 &&
+           (status.st_mode & kCommandsFrozenMark) == 0;
+  }
+
+ private:
+  int locked_;
+};
+
+}  // namespace
 
 class CgroupTrees::Tree : public ProcessTree {
  public:
-  Tree(CgroupTrees& owner, Cgroup cgroup) : owner_(owner), cgroup_(std::move(cgroup)) {}
+  Tree(CgroupTrees& owner, Cgroup cgroup) : owner_(owner), cgroup_(std::move(cgroup)) {
+    ++owner_.trees_;
+  }
 
   ~Tree() override {
     constexpr size_t kMaxSpare = 2;
+    --owner_.trees_;
     // Some kernels kill whatever is cloned into a cgroup once cgroup.kill has been written.
     if (killed_ || owner_.spare_.size() == kMaxSpare) {
       unlinkat(kGuestCgroupFd, cgroup_.name.c_str(), AT_REMOVEDIR);
@@ -32,9 +63,17 @@ class CgroupTrees::Tree : public ProcessTree {
   }
 
   Result<> Fork(const Child& child) override {
-    pid_ = Clone(0, IsV2() ? cgroup_.directory.get() : -1);
+    const int cgroup = IsV2() ? cgroup_.directory.get() : -1;
+    const auto run = [&] { child(IsV2() || JoinV1() ? 0 : errno); };
+    // To lend its memory the guest must wait for the exec. So it does that only while no other
+    // process is there to stop the child or to pry, and nobody can freeze it.
+    if (const FreezeDelay delay(owner_.trees_ == 1 ? owner_.parent_.get() : -1); delay.holds()) {
+      pid_ = CloneBorrowingMemory(cgroup, run);
+    } else {
+      pid_ = Clone(0, cgroup);
+      if (pid_ == 0) run();
+    }
     RETURN_IF_ERROR(Checked(pid_, "fork"));
-    if (pid_ == 0) child(IsV2() || JoinV1() ? 0 : errno);
     exit_ = owner_.reaper_.Watch(pid_);
     return Ok();
   }
@@ -102,7 +141,10 @@ class CgroupTrees::Tree : public ProcessTree {
 };
 
 CgroupTrees::CgroupTrees(const GuestConfig& config, Reaper& reaper)
-    : version_(config.cgroups), tasks_files_(config.tasks_files), reaper_(reaper) {}
+    : version_(config.cgroups), tasks_files_(config.tasks_files), reaper_(reaper) {
+  if (version_ == CgroupVersion::kNone) return;
+  parent_.Reset(openat(kGuestCgroupFd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+}
 
 Result<std::unique_ptr<ProcessTree>> CgroupTrees::Make() {
   Cgroup cgroup;

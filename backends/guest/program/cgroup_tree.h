@@ -34,6 +34,8 @@ class CgroupTrees {
   CgroupVersion version_;
   uint32_t tasks_files_;
   Reaper& reaper_;
+  UniqueFd parent_;  // kGuestCgroupFd, as one that can be locked.
+  size_t trees_ = 0;
   uint64_t made_ = 0;
   std::vector<Cgroup> spare_;
 };

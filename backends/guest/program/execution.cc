@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstring>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "backends/guest/program/items.h"
@@ -31,11 +32,12 @@ constexpr std::chrono::seconds kResultPatience{5};
 constexpr size_t kDefaultPipeBytes = size_t{64} << 10U;
 
 // Empty if there is nothing to read now; an empty view at the end. Valid until the next call.
-std::optional<std::string_view> ReadSome(const Pollable& source) {
-  static std::array<char, kMaxOutputChunkBytes> scratch;
-  const ssize_t count = read(source.fd(), scratch.data(), scratch.size());
+std::optional<std::string_view> ReadSome(const Pollable& source, std::span<char> place = {}) {
+  static std::array<char, kDefaultPipeBytes> scratch;
+  if (place.empty()) place = scratch;
+  const ssize_t count = read(source.fd(), place.data(), place.size());
   if (count < 0 && errno == EAGAIN) return std::nullopt;
-  return std::string_view(scratch.data(), std::max<ssize_t>(count, 0));
+  return std::string_view(place.data(), std::max<ssize_t>(count, 0));
 }
 
 std::string NameOfSignal(int signal) {
@@ -115,7 +117,8 @@ Task<> Execution::Collect(Pollable& source, OutputLog& log) {
   while (true) {
     co_await source.Readable();
     if (!finished() && !log.HasRoom()) co_await Until(AwaitFinished(), log.AwaitRoom());
-    const std::optional<std::string_view> data = ReadSome(source);
+    const std::optional<std::string_view> data =
+        ReadSome(source, finished() ? std::span<char>() : log.NextPlace());
     if (!data) continue;
     if (data->empty()) co_return;
     if (finished()) {
@@ -228,9 +231,9 @@ Task<Result<ExecInfo>> Execution::Stream(OutputOffsets from, CallStream& stream)
     bool sent = false;
     for (OutputLog::Reader& reader : readers) {
       if (reader.AtEnd()) continue;
-      Output output = reader.Take();
-      CO_RETURN_IF_ERROR(
-          co_await SendItem(stream, {.head = Encode(output), .body = std::move(output.data)}));
+      auto [output, bytes] = reader.Take();
+      Frame item = {.head = Encode(output), .lent = std::move(bytes)};
+      CO_RETURN_IF_ERROR(co_await SendItem(stream, std::move(item)));
       sent = true;
     }
     if (sent) continue;

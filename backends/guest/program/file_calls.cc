@@ -22,6 +22,7 @@
 #include "backends/guest/protocol/tree_frames.h"
 #include "backends/system/files.h"
 #include "base/async/event_loop.h"
+#include "base/bulk_bytes.h"
 
 namespace sandboxd {
 namespace {
@@ -94,7 +95,8 @@ Task<Result<>> FileCalls::Serve(ReadFileCall call, CallStream& stream) {
   while (offset < end) {
     // Files of /proc have no size, and others grow, so the size is only a hint.
     const uint64_t expected = std::max<uint64_t>(info.size - std::min(info.size, offset), 16384);
-    std::string piece(std::min<uint64_t>({end - offset, expected, kFileChunkBytes}), '\0');
+    std::string piece =
+        UnfilledString(std::min<uint64_t>({end - offset, expected, kFileChunkBytes}));
     const ssize_t count = pread(file.get(), piece.data(), piece.size(), static_cast<off_t>(offset));
     CO_RETURN_IF_ERROR(Checked(count, "read", target.path));
     if (count == 0) break;

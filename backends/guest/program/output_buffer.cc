@@ -5,31 +5,38 @@
 #include <algorithm>
 #include <utility>
 
+#include "daemon/core/exec_values.h"
+
 namespace sandboxd {
 namespace {
 
 constexpr size_t kMaxSmallBytes = 2048;
-constexpr size_t kBlockBytes = size_t{256} << 10U;
+constexpr size_t kBlockBytes = kMaxOutputChunkBytes;
 // A reader frees a window of blocks at a time, and fresh pages cost more than filling them.
 constexpr size_t kMaxSpareBlocks = 8;
 
 }  // namespace
 
-void OutputBuffer::Unmap::operator()(char* block) const { munmap(block, kBlockBytes); }
-
-OutputBuffer::Block OutputBuffer::TakeBlock() {
+bool OutputBuffer::AddBlock() {
   if (!spare_.empty()) {
-    Block block = std::move(spare_.back());
+    blocks_.push_back(std::move(spare_.back()));
     spare_.pop_back();
-    return block;
+    return true;
   }
   // A stream that has filled one block will fill the next, and faulting in bulk is cheaper.
   const int populate = blocks_.empty() ? 0 : MAP_POPULATE;
   void* const block = mmap(nullptr, kBlockBytes, PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS | populate, -1, 0);
-  if (block == MAP_FAILED) return nullptr;
+  if (block == MAP_FAILED) return false;
   madvise(block, kBlockBytes, MADV_DONTFORK);
-  return Block(static_cast<char*>(block));
+  blocks_.emplace_back(static_cast<char*>(block), [](char* full) { munmap(full, kBlockBytes); });
+  return true;
+}
+
+std::span<char> OutputBuffer::Room() {
+  const uint64_t used = end_ - blocks_begin_;
+  if (blocks_.empty() || (used == blocks_.size() * kBlockBytes && !AddBlock())) return {};
+  return std::span(blocks_.back().get(), kBlockBytes).subspan(used % kBlockBytes);
 }
 
 void OutputBuffer::Append(std::string_view data) {
@@ -39,19 +46,17 @@ void OutputBuffer::Append(std::string_view data) {
     return;
   }
   while (!data.empty()) {
-    const size_t used = (end_ - blocks_begin_) % kBlockBytes;
-    if (used == 0) {
-      Block block = TakeBlock();
-      if (!block) {
-        end_ += data.size();
-        DropBefore(end_);
-        return;
-      }
-      blocks_.push_back(std::move(block));
+    if (blocks_.empty()) AddBlock();
+    const std::span<char> room = Room();
+    if (room.empty()) {
+      end_ += data.size();
+      DropBefore(end_);
+      return;
     }
-    const size_t copied = data.copy(blocks_.back().get() + used, kBlockBytes - used);
-    end_ += copied;
-    data.remove_prefix(copied);
+    const size_t count = std::min(data.size(), room.size());
+    if (data.data() != room.data()) data.copy(room.data(), count);
+    end_ += count;
+    data.remove_prefix(count);
   }
 }
 
@@ -64,24 +69,22 @@ void OutputBuffer::DropBefore(uint64_t offset) {
     blocks_begin_ = end_;
   }
   while (begin_ >= blocks_begin_ + kBlockBytes) {
-    if (spare_.size() < kMaxSpareBlocks) spare_.push_back(std::move(blocks_.front()));
+    const bool is_lent = blocks_.front().use_count() > 1;
+    if (!is_lent && spare_.size() < kMaxSpareBlocks) spare_.push_back(std::move(blocks_.front()));
     blocks_.erase(blocks_.begin());
     blocks_begin_ += kBlockBytes;
   }
 }
 
-std::string OutputBuffer::Copy(uint64_t offset, size_t max_bytes) const {
-  const uint64_t stop = offset + std::min<uint64_t>(max_bytes, end_ - offset);
-  std::string data;
-  data.reserve(stop - offset);
-  if (offset < small_.size()) data.append(small_, offset, max_bytes);
-  for (offset += data.size(); offset < stop;) {
-    const size_t within = (offset - blocks_begin_) % kBlockBytes;
-    const size_t count = std::min<uint64_t>(stop - offset, kBlockBytes - within);
-    data.append(blocks_[(offset - blocks_begin_) / kBlockBytes].get() + within, count);
-    offset += count;
+LentBytes OutputBuffer::Lend(uint64_t offset) const {
+  if (offset == end_) return {};
+  if (offset < small_.size()) {
+    const auto copy = std::make_shared<const std::string>(small_, offset);
+    return {{copy, copy->data()}, *copy};
   }
-  return data;
+  const Block& block = blocks_[(offset - blocks_begin_) / kBlockBytes];
+  const std::string_view whole(block.get(), kBlockBytes);
+  return {block, whole.substr((offset - blocks_begin_) % kBlockBytes, end_ - offset)};
 }
 
 }  // namespace sandboxd

@@ -4,9 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/bulk_bytes.h"
 
 namespace sandboxd {
 
@@ -17,20 +20,20 @@ class OutputBuffer {
   uint64_t begin() const { return begin_; }
   uint64_t end() const { return end_; }
 
+  // Where the next bytes go, or empty if there is no place for them yet. Append does not copy
+  // what has been put there.
+  std::span<char> Room();
   // If memory runs out, all bytes so far count as dropped.
   void Append(std::string_view data);
   void DropBefore(uint64_t offset);
 
-  // Up to `max_bytes` from `offset`, which lies in [begin, end].
-  std::string Copy(uint64_t offset, size_t max_bytes) const;
+  // Some bytes from `offset`, which lies in [begin, end]. None only at the end.
+  LentBytes Lend(uint64_t offset) const;
 
  private:
-  struct Unmap {
-    void operator()(char* block) const;
-  };
-  using Block = std::unique_ptr<char, Unmap>;
+  using Block = std::shared_ptr<char>;
 
-  Block TakeBlock();
+  bool AddBlock();
 
   uint64_t begin_ = 0;
   uint64_t end_ = 0;

@@ -46,15 +46,13 @@ OutputLog::Reader::~Reader() {
   log_.readers_moved_.NotifyAll();
 }
 
-Output OutputLog::Reader::Take() {
+std::pair<Output, LentBytes> OutputLog::Reader::Take() {
   const uint64_t offset = std::max(*offset_, log_.buffer_.begin());
-  Output output = {.stream = log_.stream_,
-                   .offset = offset,
-                   .dropped_bytes = offset - *offset_,
-                   .data = log_.buffer_.Copy(offset, kMaxOutputChunkBytes)};
-  *offset_ = offset + output.data.size();
+  Output output = {.stream = log_.stream_, .offset = offset, .dropped_bytes = offset - *offset_};
+  LentBytes bytes = log_.buffer_.Lend(offset);
+  *offset_ = offset + bytes.view.size();
   log_.readers_moved_.NotifyAll();
-  return output;
+  return {std::move(output), std::move(bytes)};
 }
 
 OutputLog::OutputLog(OutputStream stream, uint64_t& total_kept, Retention retention)

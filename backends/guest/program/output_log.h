@@ -6,7 +6,9 @@
 #include <list>
 #include <map>
 #include <optional>
+#include <span>
 #include <string_view>
+#include <utility>
 
 #include "backends/guest/program/output_buffer.h"
 #include "base/async/condition.h"
@@ -39,7 +41,8 @@ class OutputLog {
     ~Reader();
 
     bool AtEnd() const { return *offset_ == log_.size(); }
-    Output Take();
+    // The next piece, whose `data` stays empty, and its bytes.
+    std::pair<Output, LentBytes> Take();
 
    private:
     OutputLog& log_;
@@ -59,6 +62,8 @@ class OutputLog {
   Task<> AwaitRoom();
   // Takes `data` whether or not there is room.
   void Append(std::string_view data);
+  // As OutputBuffer::Room.
+  std::span<char> NextPlace() { return buffer_.Room(); }
 
   // Drops what need no longer be kept.
   void Trim();

@@ -22,8 +22,8 @@ TEST_F(OutputLogTest, WithNoReaderKeepsTheTailAndCountsTheRest) {
   log_.Append("0123456789abcdef");
   EXPECT_TRUE(log_.HasRoom());
   EXPECT_EQ(kept_, 8);
-  const Output output = OutputLog::Reader(log_, 3).Take();
-  EXPECT_EQ(output.data, "89abcdef");
+  const auto [output, bytes] = OutputLog::Reader(log_, 3).Take();
+  EXPECT_EQ(bytes.view, "89abcdef");
   EXPECT_EQ(output.offset, 8);
   EXPECT_EQ(output.dropped_bytes, 5);
 }
@@ -35,7 +35,7 @@ TEST_F(OutputLogTest, TheSlowestReaderHoldsTheWriterAndLosesNothing) {
   fast.Take();
   log_.Shed(0);
   EXPECT_FALSE(log_.HasRoom());
-  EXPECT_EQ(slow.Take().data, "0123456789abcdef");
+  EXPECT_EQ(slow.Take().second.view, "0123456789abcdef");
   EXPECT_TRUE(log_.HasRoom());
 }
 
@@ -47,7 +47,7 @@ TEST_F(OutputLogTest, ALostReaderCanComeBackForWhatWasInFlight) {
   log_.Append("abcdefgh");
   EXPECT_FALSE(log_.HasRoom());
   reader.emplace(log_, 1);
-  EXPECT_EQ(reader->Take().data, "123456789abcdefgh");
+  EXPECT_EQ(reader->Take().second.view, "123456789abcdefgh");
   EXPECT_TRUE(log_.HasRoom());
 }
 
@@ -87,7 +87,7 @@ TEST_F(OutputLogTest, SheddingKeepsWhatMayBeInFlight) {
   log_.Append("0123456789");
   reader.Take();
   log_.Shed(3);
-  EXPECT_EQ(OutputLog::Reader(log_, 0).Take().data, "789");
+  EXPECT_EQ(OutputLog::Reader(log_, 0).Take().second.view, "789");
 }
 
 TEST_F(OutputLogTest, VisitorsDoNotProlongALostReadersPlace) {
@@ -123,20 +123,27 @@ TEST(OutputBufferTest, AgreesWithAString) {
     std::mt19937 random(seed);
     OutputBuffer buffer;
     std::string model;
+    std::vector<std::pair<uint64_t, LentBytes>> loans;
     const auto somewhere = [&] {
       return buffer.begin() + random() % (buffer.end() - buffer.begin() + 1);
     };
     for (int step = 0; step < 60; ++step) {
       std::string piece(random() % (size_t{2} << (random() % (seed + 1))), '\0');
       for (char& byte : piece) byte = static_cast<char>(random());
-      buffer.Append(piece);
+      const std::span<char> room = buffer.Room();
+      const size_t placed = random() % 2 == 0 ? piece.copy(room.data(), room.size()) : 0;
+      buffer.Append({room.data(), placed});
+      buffer.Append(piece.substr(placed));
       model += piece;
       if (random() % 4 == 0) buffer.DropBefore(random() % 4 == 0 ? buffer.end() : somewhere());
       ASSERT_EQ(buffer.end(), model.size());
       const uint64_t offset = somewhere();
-      const size_t length = random() % 600'000;
-      ASSERT_TRUE(buffer.Copy(offset, length) == model.substr(offset, length))
-          << seed << " " << step;
+      loans.emplace_back(offset, buffer.Lend(offset));
+      ASSERT_EQ(loans.back().second.view.empty(), offset == model.size());
+    }
+    // What is lent stays as it is, whatever has been dropped since.
+    for (const auto& [offset, bytes] : loans) {
+      ASSERT_TRUE(bytes.view == model.substr(offset, bytes.view.size())) << seed << " " << offset;
     }
   }
 }

@@ -15,7 +15,8 @@ namespace sandboxd {
 // Holds one command and all that it starts, however they detach themselves.
 class ProcessTree {
  public:
-  // Runs in the new process and never returns. A non-zero errno means that it must give up.
+  // Runs in the new process and never returns. A non-zero errno means that it must give up. It may
+  // be on the guest's own memory, so it must allocate nothing.
   using Child = std::function<void(int error)>;
 
   virtual ~ProcessTree() = default;

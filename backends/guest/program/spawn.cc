@@ -130,7 +130,7 @@ std::vector<char*> Pointers(const std::vector<std::string>& strings) {
   return pointers;
 }
 
-// The life of the new process, up to its exec. The guest has one thread, so it may do anything.
+// The life of the new process, up to its exec.
 [[noreturn]] void RunChild(const SpawnPlan& plan, const Stdio& stdio, char** argv,
                            char** environment, int report, int error) {
   const auto tell = [&](Report message) { return write(report, &message, sizeof(message)) > 0; };
@@ -147,6 +147,8 @@ std::vector<char*> Pointers(const std::vector<std::string>& strings) {
   // Closed now, not at the exec: a directory or program of /proc/self/fd/N would reach them.
   require(CloseRange(3, report - 1) && CloseRange(report + 1, ~0U));
   require(plan.confine ? BecomeConfined(plan.account) : Become(plan.account));
+  // The change of ids has reset this, and the memory may be the guest's.
+  require(prctl(PR_SET_DUMPABLE, 0) == 0);
   require(!plan.deny_clone3 || DenyClone3());
   require(LowerDescriptorLimit() && ResetSignals());
   require(chdir(plan.working_directory.c_str()) == 0, Report::kEnterDirectory);
@@ -197,9 +199,12 @@ Result<Spawned> Spawn(const SpawnPlan& plan, ProcessTree& tree) {
   for (const auto& [name, value] : plan.environment) variables.push_back(name + '=' + value);
   std::vector<char*> argv = Pointers(plan.argv);
   std::vector<char*> environment = Pointers(variables);
-  RETURN_IF_ERROR(tree.Fork([&](int error) {
+  char** const own_environment = environ;
+  const Result<> forked = tree.Fork([&](int error) {
     RunChild(plan, stdio, argv.data(), environment.data(), report.write_end.get(), error);
-  }));
+  });
+  environ = own_environment;
+  RETURN_IF_ERROR(forked);
   return spawned;
 }
 

@@ -38,7 +38,7 @@ struct Spawned {
   std::unique_ptr<Pollable> report;  // For AwaitLaunch.
 };
 
-// Forks into `tree`. It does not wait for the exec, which the workload could hold up.
+// Forks into `tree`. It does not wait for an exec that the workload could hold up.
 Result<Spawned> Spawn(const SpawnPlan& plan, ProcessTree& tree);
 
 struct Launch {

@@ -20,6 +20,9 @@ inline constexpr int kGuestConfigFd = 3;
 inline constexpr int kGuestListenerFd = 4;
 // With cgroups: the directory in which the guest makes one for each command.
 inline constexpr int kGuestCgroupFd = 5;
+// That directory has this bit in its mode whenever commands may be frozen. It is set under an
+// exclusive flock, so a guest that holds a shared one and does not find it may wait for a child.
+inline constexpr unsigned kCommandsFrozenMark = 01000;
 // With a trust_directory: that directory, open for writing even if its path is read-only.
 inline constexpr int kGuestTrustFd = 6;
 // The guest leaves this one open and does not use it, so a backend can keep something there.
@@ -54,7 +57,7 @@ struct GuestConfig {
 
   Environment image_environment;  // Counts for less than `environment` and the network's.
 
-  std::string boot_id;  // Of the guest that this one succeeds. A random one if empty.
+  std::string boot_id;  // A random one if empty.
 };
 inline auto WireFields(GuestConfig& v) {
   return std::tie(v.key, v.backstop, v.max_commands, v.default_user, v.user, v.multiple_users,

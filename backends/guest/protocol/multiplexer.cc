@@ -14,8 +14,10 @@ namespace {
 constexpr size_t kMaxOutboxBytes = size_t{2} << 20U;
 constexpr uint64_t kFramesPerTurn = 64;
 
+size_t BodyBytes(const Frame& frame) { return frame.body.size() + frame.lent.view.size(); }
+
 // What a frame counts against a window. The constant bounds the number of small frames.
-size_t Weight(const Frame& frame) { return frame.head.size() + frame.body.size() + 128; }
+size_t Weight(const Frame& frame) { return frame.head.size() + BodyBytes(frame) + 128; }
 
 }  // namespace
 
@@ -122,7 +124,7 @@ std::unique_ptr<CallStream> Multiplexer::NewStream() {
 void Multiplexer::Enqueue(uint32_t stream, Frame frame) {
   outbox_bytes_ += Weight(frame);
   const Header header = {stream, static_cast<uint32_t>(frame.head.size()),
-                         static_cast<uint32_t>(frame.body.size()), frame.kind, frame.call};
+                         static_cast<uint32_t>(BodyBytes(frame)), frame.kind, frame.call};
   outbox_.push_back({header, std::move(frame)});
   outbox_filled_.NotifyAll();
 }
@@ -137,6 +139,7 @@ Task<> Multiplexer::WriteFrames() {
       pieces.emplace_back(reinterpret_cast<const char*>(&header), sizeof(header));
       if (!frame.head.empty()) pieces.emplace_back(frame.head);
       if (!frame.body.empty()) pieces.emplace_back(frame.body);
+      if (!frame.lent.view.empty()) pieces.push_back(frame.lent.view);
     }
     if (!co_await channel_->Write(pieces)) co_return;
     outbox_bytes_ -= batch_bytes;
@@ -154,7 +157,7 @@ Task<Multiplexer::Closure> Multiplexer::ReadFrames() {
       co_return Closure::kProtocolBroken;
     }
     Frame frame = {header.kind, std::string(header.head_bytes, '\0'),
-                   std::string(header.body_bytes, '\0'), header.call};
+                   UnfilledString(header.body_bytes), header.call};
     if (!co_await ReadExactly(frame.head)) break;
     if (!co_await ReadExactly(frame.body)) break;
     const bool bulky = Weight(frame) > read_buffer_.size();

@@ -16,6 +16,7 @@
 
 #include "base/async/condition.h"
 #include "base/async/task.h"
+#include "base/bulk_bytes.h"
 #include "daemon/core/channel.h"
 
 namespace sandboxd {
@@ -40,6 +41,7 @@ struct Frame {
   std::string head;  // An encoded value.
   std::string body;  // Bulk bytes, which are moved and never parsed.
   uint8_t call = 0;  // For kOpen, the call's number. For kItem, see staged_part.h.
+  LentBytes lent;    // Is sent as the end of the body, without a copy.
 };
 
 class Multiplexer;

@@ -69,9 +69,11 @@ Result<> DropCapabilities(IdMode mode) {
       Checked(SetCapabilities(held | CapabilityBit(CAP_SETPCAP), guest_only), "drop capabilities"));
   RETURN_IF_ERROR(Checked(prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_SYS_ADMIN, 0, 0),
                           "keep the guest's capability"));
-  for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; ++capability) {
+  for (int capability = 0; capability < 64; ++capability) {
     if ((bounding & CapabilityBit(capability)) != 0) continue;
-    RETURN_IF_ERROR(Checked(prctl(PR_CAPBSET_DROP, capability), "drop a capability"));
+    const Result<> dropped = Checked(prctl(PR_CAPBSET_DROP, capability), "drop a capability");
+    if (dropped.FailedWith(EINVAL)) break;  // The kernel has no more.
+    RETURN_IF_ERROR(dropped);
   }
   RETURN_IF_ERROR(Checked(SetCapabilities(held, guest_only), "drop capabilities"));
   return Checked(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");

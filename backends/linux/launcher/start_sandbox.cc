@@ -1,5 +1,6 @@
 #include "backends/linux/launcher/start_sandbox.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <linux/securebits.h>
 #include <sched.h>
@@ -95,9 +96,13 @@ Result<> BecomeFirstProcess(IdMode mode, const SandboxPlan& plan, int launcher) 
   return ConfineAndBecomeGuest(mode, plan, launcher);
 }
 
+// It holds the launcher's stdout until its exec, so that the daemon learns of that, or of a
+// failure.
 [[noreturn]] void RunFirstProcess(IdMode mode, const SandboxPlan& plan, int launcher) {
+  const int daemon = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, kLauncherUserNamespaceFd + 1);
   dup2(STDERR_FILENO, STDOUT_FILENO);
   std::fprintf(stderr, "%s\n", BecomeFirstProcess(mode, plan, launcher).status().message.c_str());
+  static_cast<void>(WriteAll(daemon, kGuestNotStarted, "the daemon"));
   _exit(1);
 }
 

@@ -44,7 +44,7 @@ Task<absl::StatusOr<google::protobuf::Message*>> Call::Receive() {
   co_return current_.get();
 }
 
-Task<absl::Status> Call::Send(const google::protobuf::Message& response) {
+Task<absl::Status> Call::Send(google::protobuf::Message& response) {
   while (writes_ > 1) co_await progress_.Wait();
   const size_t bytes = response.ByteSizeLong();
   if (absl::Status room = open_calls_.AddUnread(caller_.tenant, bytes); !room.ok()) {

@@ -41,7 +41,7 @@ class Call : public Exchange {
   const Caller& caller() const override { return caller_; }
   const Credentials& credentials() const { return credentials_; }
   Task<absl::StatusOr<google::protobuf::Message*>> Receive() override;
-  Task<absl::Status> Send(const google::protobuf::Message& response) override;
+  Task<absl::Status> Send(google::protobuf::Message& response) override;
 
   // Destroys the handler's task, and ends the call unless it has ended.
   void Abort(absl::Status status);
@@ -64,7 +64,7 @@ class Call : public Exchange {
   virtual void ReadNext() {}
   // Returns whether OnSent will follow. If not, the response goes out with Finish. At most one
   // earlier write is still unsent.
-  virtual bool Write(const google::protobuf::Message& response) = 0;
+  virtual bool Write(google::protobuf::Message& response) = 0;
   virtual void Finish(const absl::Status& status) = 0;
   // Fails the writes that are under way. Never follows Finish.
   virtual void CancelWrites() = 0;

@@ -20,6 +20,7 @@
 #include "base/async/event_loop.h"
 #include "daemon/core/error.h"
 #include "daemon/service/grpc_status.h"
+#include "daemon/service/transport/response_bytes.h"
 #include "daemon/service/transport/rpc_call.h"
 
 namespace sandboxd {
@@ -65,13 +66,6 @@ class Reactor : public GrpcReactor, public Call {
         "; a string field may hold bytes that are not UTF-8, or a value be nested too deep");
   }
 
-  static grpc::ByteBuffer Serialize(const google::protobuf::Message& response) {
-    grpc_slice bytes = grpc_slice_malloc(response.ByteSizeLong());
-    response.SerializeWithCachedSizesToArray(GRPC_SLICE_START_PTR(bytes));
-    const grpc::Slice slice(bytes, grpc::Slice::STEAL_REF);
-    return {&slice, 1};
-  }
-
   bool cancelled() const { return context_->IsCancelled(); }
 
  private:
@@ -108,8 +102,8 @@ class ReplyingReactor : public Reactor<GrpcReactor> {
         response_(response) {}
 
  private:
-  bool Write(const google::protobuf::Message& response) override {
-    *response_ = this->Serialize(response);
+  bool Write(google::protobuf::Message& response) override {
+    *response_ = TakeAsBytes(response);
     return false;
   }
 
@@ -140,8 +134,8 @@ class WritingReactor : public Reactor<GrpcReactor> {
   }
 
  private:
-  bool Write(const google::protobuf::Message& response) override {
-    std::list<grpc::ByteBuffer> added = {this->Serialize(response)};
+  bool Write(google::protobuf::Message& response) override {
+    std::list<grpc::ByteBuffer> added = {TakeAsBytes(response)};
     grpc::ByteBuffer* const bytes = &added.front();
     {
       const absl::MutexLock lock(mutex_);
