@@ -32,6 +32,16 @@ class Container {
   // The events of `/bin/sh -c SCRIPT`.
   Task<absl::StatusOr<std::unique_ptr<http::ResponseStream>>> Exec(std::string script);
 
+  // Runs it to its end, once, and returns its output, which must be short. `task` is for messages,
+  // such as "list its mounts".
+  Task<absl::StatusOr<std::string>> Run(std::string task, std::string script);
+
+  // A tar archive of /workspace, without what matches one of the patterns between the commas.
+  Task<absl::StatusOr<std::unique_ptr<http::ResponseStream>>> Persist(std::string excludes);
+
+  // Sends it once, to a route such as "/mount".
+  Task<absl::Status> Post(std::string route, Json body);
+
   Task<absl::Status> Delete();
 
  private:

@@ -5,10 +5,9 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
-#include "backends/hosted/errors.h"
+#include "backends/cloudflare/exec_events.h"
 #include "backends/hosted/pipes.h"
 #include "base/status_macros.h"
 
@@ -46,29 +45,16 @@ class ExecPipe : public hosted::Pipe {
   }
 
   Task<absl::StatusOr<std::optional<std::string>>> Read() override {
-    const hosted::Config& config = container_->config();
-    CO_ASSIGN_OR_RETURN(const std::optional<hosted::ServerEvent> event,
-                        co_await hosted::ReadServerEvent(*events_));
-    if (!event) co_return hosted::BadReply(config, "a command's events end before its exit");
-    if (event->name.empty()) co_return hosted::BadReply(config, "a command's event has no name");
-    std::string output;
-    if (event->name == "error") {
-      co_return hosted::Refusal(config, 502, TextAt(ParseJson(event->data), "/error"));
-    }
-    if (event->name == "exit") {
+    CO_ASSIGN_OR_RETURN(const ExecEvent event,
+                        co_await ReadExecEvent(container_->config(), *events_));
+    had_output_ = had_output_ || !event.out.empty();
+    if (event.exit_code) {
       if (!std::exchange(had_output_, false)) co_return std::nullopt;
-      // To read on to the end lets the connection be used again.
-      CO_RETURN_IF_ERROR(co_await events_->ReadAll());
       std::string next =
           absl::StrCat("p=", stem_, "; [ -p $p.out ] && ", kOpenOutput, " && ", kPassOnOutput);
       CO_ASSIGN_OR_RETURN(events_, co_await container_->Exec(std::move(next)));
-    } else if (event->name == "stdout" || event->name == "stderr") {
-      if (!absl::Base64Unescape(event->data, &output)) {
-        co_return hosted::BadReply(config, "a command's output is not in base64");
-      }
-      had_output_ = had_output_ || event->name == "stdout";
     }
-    co_return output;
+    co_return event.out + event.err;
   }
 
   Task<absl::Status> Write(std::string bytes) override {

@@ -3,9 +3,20 @@
 // without a key.
 
 import { DurableObject } from "cloudflare:workers";
-import { Files, SandboxFileError } from "@cloudflare/sandbox";
+import { Files, S3Mount, SandboxFileError } from "@cloudflare/sandbox";
+import { type BucketEnv, readMountRequest } from "./mount_request.ts";
 
-interface Env {
+export { S3Gateway } from "@cloudflare/sandbox";
+
+declare global {
+  namespace Cloudflare {
+    interface GlobalProps {
+      mainModule: typeof import("./worker.ts");
+    }
+  }
+}
+
+interface Env extends BucketEnv {
   SANDBOX: DurableObjectNamespace<Sandbox>;
   SANDBOX_API_KEY?: string;
   INSTANCE: ContainerStartupOptions["instance"];
@@ -13,10 +24,24 @@ interface Env {
 
 const IDLE_MS = 10 * 60 * 1000;
 const ROUTE = /^\/v1\/sandbox\/([a-z2-7]{1,128})(\/.*)?$/;
+// The archive goes to a file first, so that the status can say whether tar has failed.
+const PACK = 'tar -cf "$0" "$@" -C /workspace . || { set -- $?; rm -f "$0"; exit "$1"; }';
+const SEND = 'exec <"$0" && rm "$0" && exec cat';
 const encoder = new TextEncoder();
 
 function failure(status: number, code: string, error: string): Response {
   return Response.json({ error, code }, { status });
+}
+
+async function fieldsOf(request: Request): Promise<Record<string, unknown>> {
+  return (await request.json<Record<string, unknown> | null>().catch(() => null)) ?? {};
+}
+
+function outcomeOf(verb: string, work: Promise<void>): Promise<Response> {
+  return work.then(
+    () => Response.json({ ok: true }),
+    (error) => failure(502, `${verb}_error`, `${verb} failed: ${error}`),
+  );
 }
 
 function base64(bytes: Uint8Array): string {
@@ -69,6 +94,9 @@ export class Sandbox extends DurableObject<Env> {
       return Response.json({ running, blocks_network: true });
     }
     if (route === "POST /exec") return this.#exec(request);
+    if (route === "POST /persist") return this.#persist(request);
+    if (route === "POST /mount") return this.#mount(request);
+    if (route === "POST /unmount") return this.#unmount(request);
     if (/^(GET|PUT) \/file\//.test(route)) return this.#file(request, rest.slice("/file".length));
     return failure(404, "not_found", "this Worker has no such route");
   }
@@ -83,8 +111,7 @@ export class Sandbox extends DurableObject<Env> {
   }
 
   async #exec(request: Request): Promise<Response> {
-    const body = await request.json<Record<string, unknown> | null>().catch(() => null);
-    const { argv, cwd = "/workspace", timeout_ms: timeout } = body ?? {};
+    const { argv, cwd = "/workspace", timeout_ms: timeout } = await fieldsOf(request);
     if (!Array.isArray(argv) || !argv.length || argv.some((word) => typeof word !== "string")) {
       return failure(400, "invalid_request", "argv must be a non-empty array of strings");
     }
@@ -98,6 +125,46 @@ export class Sandbox extends DurableObject<Env> {
       process.exitCode.catch(() => {}).then(() => clearTimeout(timer));
     }
     return new Response(eventsOf(process), { headers: { "Content-Type": "text/event-stream" } });
+  }
+
+  async #persist(request: Request): Promise<Response> {
+    const patterns = new URL(request.url).searchParams.get("excludes")?.split(",") ?? [];
+    const excludes = patterns.filter(Boolean).map((pattern) => `--exclude=./${pattern}`);
+    const file = `/tmp/sandbox-persist-${crypto.randomUUID()}.tar`;
+    await this.#start();
+    const tar = await this.container.exec(["sh", "-c", PACK, file, ...excludes], { stdout: "pipe", stderr: "pipe" });
+    const { exitCode, stderr } = await tar.output();
+    if (exitCode !== 0) {
+      const words = `tar failed (exit ${exitCode}): ${new TextDecoder().decode(stderr)}`;
+      return failure(502, "workspace_archive_read_error", words);
+    }
+    const sender = await this.container.exec(["sh", "-c", SEND, file], { stdout: "pipe", stderr: "ignore" });
+    return new Response(sender.stdout, { headers: { "Content-Type": "application/octet-stream" } });
+  }
+
+  /** Mounting needs root. The file system's requests come to S3Gateway, which signs them. */
+  get #mounts(): S3Mount {
+    const asRoot: ConstructorParameters<typeof S3Mount>[0] = {
+      exec: (argv, options) => this.container.exec(argv, { ...options, user: "0:0" }),
+      interceptOutboundHttp: (host, gateway) => this.container.interceptOutboundHttp(host, gateway),
+    };
+    return new S3Mount(asRoot, this.ctx.exports.S3Gateway);
+  }
+
+  async #mount(request: Request): Promise<Response> {
+    const wanted = readMountRequest(await fieldsOf(request), this.env);
+    if (typeof wanted === "string") return failure(400, "invalid_request", wanted);
+    await this.#start();
+    return outcomeOf("mount", this.#mounts.mount(wanted));
+  }
+
+  async #unmount(request: Request): Promise<Response> {
+    const { mountPath } = await fieldsOf(request);
+    if (typeof mountPath !== "string") {
+      return failure(400, "invalid_request", "mountPath must be a string");
+    }
+    await this.#start();
+    return outcomeOf("unmount", this.#mounts.unmount(mountPath));
   }
 
   async #file(request: Request, escaped: string): Promise<Response> {

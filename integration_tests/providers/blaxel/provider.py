@@ -16,8 +16,8 @@ PROVIDER = Provider(
         "DO_NOT_TRACK": "1",
         "STAND_IN_URL": f"{it.url}/v0",
     },
-    required="NETWORK_ISOLATION EGRESS PORTS MULTIPLE_USERS MEMORY_LIMIT NATIVE_OPTIONS "
-    "PAUSE VOLUMES",
+    required="NETWORK_ISOLATION EGRESS PORTS MULTIPLE_USERS MEMORY_LIMIT NATIVE_OPTIONS PAUSE "
+    "VOLUMES READ_ONLY_VOLUMES VOLUMES_AT_ANY_PATH PAUSE_WITH_VOLUMES",
     interpreter_image=f'image = "{INTERPRETER_IMAGE}"',
     interpreter_port=INTERPRETER_PORT,
     routes_without_sdk={"DELETE /contexts/{id}": "The SDK removes no context. The server can."},

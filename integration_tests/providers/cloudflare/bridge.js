@@ -5,7 +5,9 @@ import { DurableObject } from "cloudflare:workers";
 import { Buffer } from "node:buffer";
 import { bridge } from "@cloudflare/sandbox/bridge";
 import { EXIT, PID, Remote, STDOUT } from "./containers.js";
+import { mounterFor } from "./mounter.js";
 
+export { ContainerProxy } from "@cloudflare/sandbox";
 export { WarmPool } from "@cloudflare/sandbox/bridge";
 export default bridge({});
 
@@ -15,8 +17,21 @@ const CHUNK_BYTES = 65535;
 
 export class Sandbox extends DurableObject {
   #remote = new Remote(this.ctx, this.env);
+  #mounter = this.#newMounter();
+
+  #newMounter() {
+    return mounterFor(this.ctx, this.env, this.#remote, (text) => this.execWithSessionToken(text));
+  }
 
   configure() {}
+
+  mountBucket(bucket, path, options) {
+    return this.#mounter.mountBucket(bucket, path, options);
+  }
+
+  unmountBucket(path) {
+    return this.#mounter.unmountBucket(path);
+  }
 
   async startAndWaitForPorts() {
     await this.#remote.call("PUT", "?internet=true");
@@ -27,6 +42,7 @@ export class Sandbox extends DurableObject {
   }
 
   async destroy() {
+    this.#mounter = this.#newMounter();
     await this.#remote.call("DELETE", "");
   }
 

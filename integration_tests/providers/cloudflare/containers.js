@@ -22,6 +22,14 @@ export class Remote {
     return this.call(method, `/file?path=${encodeURIComponent(path)}`, body);
   }
 
+  /** Does what s3fs does: lists its part of the bucket at `url` through `server`, and mounts it. */
+  async mount(server, url, { bucket, prefix = "", path, readOnly = false }) {
+    const listed = await server.fetch(`${url}/${bucket}?${new URLSearchParams({ prefix })}`);
+    const words = await listed.text();
+    if (!listed.ok) throw new Error(`the bucket says ${listed.status} ${words}`);
+    await this.call("POST", "/mount", JSON.stringify({ path, prefix, readOnly }));
+  }
+
   /** Yields [kind, bytes], with a number in place of the bytes for PID and EXIT. */
   async *exec(argv, cwd) {
     const { body } = await this.call("POST", "/exec", JSON.stringify({ argv, cwd }));

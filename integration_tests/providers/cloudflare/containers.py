@@ -15,6 +15,8 @@ from integration_tests.providers.shared.network import BLOCKED, OPEN
 from integration_tests.providers.shared.process import Pipe
 from integration_tests.providers.shared.stand_in import Sandbox, StandIn
 
+from .buckets import Bucket
+
 SLEEP_AFTER = 600
 PID, STDOUT, STDERR, EXIT = range(4)
 
@@ -27,11 +29,12 @@ def _fits_at_once(fifo: int, data: bytes) -> bool:
 
 
 class Containers:
-    def __init__(self, server: StandIn, *, writes_like_bun: bool) -> None:
+    def __init__(self, server: StandIn, bucket: Bucket, *, writes_like_bun: bool) -> None:
         self.max_instances = 1000
         self.unused: dict[str, Spec] = {}
         """Started, but with no box until their first use. The bridge starts one to delete it."""
         self._server = server
+        self._bucket = bucket
         self._writes_like_bun = writes_like_bun
 
     def routes(self) -> list[web.RouteDef]:
@@ -43,6 +46,8 @@ class Containers:
             web.post("/{id}/kill", self.kill),
             web.get("/{id}/file", self.read),
             web.put("/{id}/file", self.write),
+            web.post("/{id}/mount", self.mount),
+            web.post("/{id}/unmount", self.unmount),
         ]
 
     async def start(self, request: web.Request) -> web.Response:
@@ -131,6 +136,15 @@ class Containers:
                     await asyncio.Event().wait()  # Bun 1.3.12 never gets over a full FIFO.
             finally:
                 pipe.close()
+        return web.Response()
+
+    async def mount(self, request: web.Request) -> web.Response:
+        body, box = await request.json(), (await self._use(request)).box
+        await self._bucket.mount(box, body["path"], body["prefix"], body["readOnly"])
+        return web.Response()
+
+    async def unmount(self, request: web.Request) -> web.Response:
+        await self._bucket.unmount((await self._use(request)).box, await request.text())
         return web.Response()
 
     async def _use(self, request: web.Request) -> Sandbox:

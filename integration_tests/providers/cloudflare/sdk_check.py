@@ -3,6 +3,7 @@
 import asyncio
 import io
 import os
+import tarfile
 
 import pytest
 from agents.extensions.sandbox.cloudflare import (
@@ -35,6 +36,20 @@ async def main():
     assert (await box.read("c")).read() == BYTES
     with pytest.raises((errors.WorkspaceReadNotFoundError, errors.WorkspaceArchiveReadError)):
         await box.read("missing")
+
+    with tarfile.open(fileobj=await box.persist_workspace()) as archive:
+        assert archive.extractfile("./c").read() == BYTES
+
+    await box.mkdir("bucket")
+    bucket, options = os.environ["BUCKET"], {"endpoint": os.environ["BUCKET_ENDPOINT"]}
+    with pytest.raises(errors.MountConfigError):
+        await box.mount_bucket(bucket="another", mount_path="bucket", options=options)
+    await box.mount_bucket(bucket=bucket, mount_path="bucket", options=options)
+    assert (await box.exec("echo kept >bucket/f")).exit_code == 0
+    await box.unmount_bucket("bucket")
+    assert (await box.exec("cat bucket/f || ! mkdir -p bucket")).exit_code != 0
+    await box.mount_bucket(bucket=bucket, mount_path="bucket", options=options)
+    assert (await box.exec("cat bucket/f && rm bucket/f")).stdout == b"kept\n"
     await client.delete(box)
 
 

@@ -4,6 +4,8 @@ Clients reach it through a proxy that keeps the record and injects the faults.
 """
 
 import asyncio
+import json
+import os
 import socket
 import subprocess
 import traceback
@@ -14,6 +16,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from integration_tests.providers.shared.http_stand_in import HttpStandIn, Refusal
 
+from .buckets import Bucket
 from .containers import Containers
 
 HERE = Path(__file__).parent
@@ -24,16 +27,19 @@ const config :Workerd.Config = (
   sockets = [(name = "http", service = "main")],
   services = [
     (name = "containers", external = (address = "127.0.0.1:{port}", http = ())),
-    (name = "internet", network = (allow = [])),
+    (name = "internet", external = (address = "127.0.0.1:{bucket_port}", http = ())),
     (name = "main", worker = (
       modules = [(name = "worker.js", esModule = embed "worker.js")],
       compatibilityDate = "{date}",
-      compatibilityFlags = ["nodejs_compat"],
+      compatibilityFlags = {flags},
       durableObjectNamespaces = [{namespaces}],
       durableObjectStorage = (inMemory = void),
       bindings = [
         (name = "CONTAINERS", service = "containers"),
         (name = "SANDBOX_API_KEY", text = "{key}"),
+        (name = "R2_ACCESS_KEY_ID", text = "{bucket.key_id}"),
+        (name = "R2_SECRET_ACCESS_KEY", text = "{bucket.secret}"),
+        (name = "BUCKET_REGION", text = "auto"),
         {bindings}
       ],
     )),
@@ -45,6 +51,7 @@ const config :Workerd.Config = (
 class Cloudflare(HttpStandIn):
     entry = HERE / "bridge.js"
     date = "2025-05-06"
+    flags: tuple[str, ...] = ("nodejs_compat", "enable_ctx_exports")
     classes: tuple[tuple[str, str], ...] = (("Sandbox", "Sandbox"), ("WarmPool", "WarmPool"))
     """The bindings of Durable Objects, each with its class."""
     writes_like_bun = True
@@ -56,6 +63,9 @@ class Cloudflare(HttpStandIn):
             web.delete(sandbox, self.forward),
             web.get(f"{sandbox}/running", self.forward),
             web.post(f"{sandbox}/exec", self.forward),
+            web.post(f"{sandbox}/persist", self.forward),
+            web.post(f"{sandbox}/mount", self.forward),
+            web.post(f"{sandbox}/unmount", self.forward),
             web.route("*", f"{sandbox}/file/{{path:.*}}", self.forward),
         ]
 
@@ -66,20 +76,13 @@ class Cloudflare(HttpStandIn):
         return web.json_response({"error": refusal.message}, status=refusal.status)
 
     def leftovers(self) -> list[str]:
-        return [*self.sandboxes, *self.containers.unused]
+        return [*self.sandboxes, *self.containers.unused, *os.listdir(self.bucket.folder)]
 
     async def serve(self) -> None:
-        self.containers = Containers(self, writes_like_bun=self.writes_like_bun)
-        application = web.Application(
-            middlewares=[web.middleware(lambda request, handler: self._guard(request, handler))],
-            client_max_size=1 << 30,
-        )
-        application.add_routes(self.containers.routes())
-        runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
-        await runner.setup()
-        self.cleanup.push_async_callback(runner.cleanup)
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        port = await asyncio.to_thread(self._start_worker, runner.addresses[0][1])
+        self.bucket = Bucket(self.new_folder())
+        self.containers = Containers(self, self.bucket, writes_like_bun=self.writes_like_bun)
+        ports = [await self._listen(each.routes()) for each in (self.containers, self.bucket)]
+        port = await asyncio.to_thread(self._start_worker, *ports)
         self._worker = await self.cleanup.enter_async_context(
             aiohttp.ClientSession(
                 f"http://127.0.0.1:{port}",
@@ -104,6 +107,18 @@ class Cloudflare(HttpStandIn):
                 await response.write(data)
             return response
 
+    async def _listen(self, routes: list[web.RouteDef]) -> int:
+        application = web.Application(
+            middlewares=[web.middleware(lambda request, handler: self._guard(request, handler))],
+            client_max_size=1 << 30,
+        )
+        application.add_routes(routes)
+        runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
+        await runner.setup()
+        self.cleanup.push_async_callback(runner.cleanup)
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        return int(runner.addresses[0][1])
+
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             return await handler(request)
@@ -115,7 +130,7 @@ class Cloudflare(HttpStandIn):
             self.crashes.append(traceback.format_exc())
             raise
 
-    def _start_worker(self, containers_port: int) -> int:
+    def _start_worker(self, containers_port: int, bucket_port: int) -> int:
         flags = ["--bundle", "--format=esm", "--conditions=workerd", "--log-level=error"]
         flags += ["--external:cloudflare:*", "--external:node:*"]
         subprocess.run(
@@ -127,7 +142,10 @@ class Cloudflare(HttpStandIn):
         config.write_text(
             CONFIG.format(
                 port=containers_port,
+                bucket_port=bucket_port,
+                bucket=self.bucket,
                 date=self.date,
+                flags=json.dumps(self.flags),
                 key=self.key,
                 namespaces=", ".join(namespace.format(name) for _, name in self.classes),
                 bindings=", ".join(binding.format(*each) for each in self.classes),

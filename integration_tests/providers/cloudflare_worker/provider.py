@@ -14,6 +14,7 @@ DEPLOYED = json.loads((HERE.parents[2] / "deploy/cloudflare/wrangler.json").read
 class OwnWorker(Cloudflare):
     entry = HERE / "worker.js"
     date = DEPLOYED["compatibility_date"]
+    flags = tuple(DEPLOYED["compatibility_flags"])
     classes = tuple(
         (each["name"], each["class_name"]) for each in DEPLOYED["durable_objects"]["bindings"]
     )
@@ -25,5 +26,5 @@ PROVIDER = dataclasses.replace(
     stand_in=OwnWorker,
     settings=lambda server: f"blocks_network = true\n{BRIDGE.settings(server)}",
     sdk_bench="../cloudflare/sdk_bench.py",
-    required="NETWORK_ISOLATION EGRESS PORTS",
+    required=f"NETWORK_ISOLATION EGRESS {BRIDGE.required}",
 )

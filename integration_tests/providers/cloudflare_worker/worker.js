@@ -1,14 +1,17 @@
-// The Worker of deploy/cloudflare, with boxes in place of `ctx.container` and of `Files`, whose
-// helper program comes only in Cloudflare's image.
+// The Worker of deploy/cloudflare, with boxes in place of `ctx.container`, and stand-ins for `Files`
+// and for the helper program of `S3Mount`, which comes only in Cloudflare's image.
 
 import worker, { Sandbox as Real } from "../../../deploy/cloudflare/worker.ts";
 import { EXIT, Remote } from "../cloudflare/containers.js";
+import { runShim, SHIM } from "./shim.js";
 
+export { S3Gateway } from "../../../deploy/cloudflare/worker.ts";
 export default worker;
 
 class Container {
   images = { sandbox: "an image" };
   running = false;
+  gateways = new Map();
 
   constructor(remote) {
     this.remote = remote;
@@ -26,8 +29,13 @@ class Container {
     await this.remote.call("DELETE", "");
   }
 
-  async exec(argv, { cwd } = {}) {
+  async interceptOutboundHttp(host, gateway) {
+    this.gateways.set(host, gateway);
+  }
+
+  async exec(argv, { cwd, user } = {}) {
     await this.started;
+    if (argv[0] === SHIM) return runShim(argv, user, this.remote, this.gateways);
     const frames = this.remote.exec(argv, cwd);
     const pid = (await frames.next()).value[1];
     const [stdout, stderr] = [new TransformStream(), new TransformStream()];
@@ -46,7 +54,10 @@ class Container {
       stdout: stdout.readable,
       stderr: stderr.readable,
       exitCode,
-      output: async () => ({ exitCode: await exitCode }),
+      output: async () => ({
+        stderr: await new Response(stderr.readable).arrayBuffer(),
+        exitCode: await exitCode,
+      }),
       kill: () => this.remote.call("POST", `/kill?pid=${pid}`),
     };
   }

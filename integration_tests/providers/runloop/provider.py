@@ -10,7 +10,8 @@ PROVIDER = Provider(
         "RUNLOOP_BASE_URL": stand_in.url,
         "RUNLOOP_API_KEY": stand_in.key,
     },
-    required="NETWORK_ISOLATION EGRESS PORTS MULTIPLE_USERS SNAPSHOTS PAUSE",
+    required="NETWORK_ISOLATION EGRESS PORTS MULTIPLE_USERS SNAPSHOTS PAUSE LIVE_SNAPSHOTS "
+    "FULL_SNAPSHOTS",
     has_firewall=True,
     create_route="POST /v1/devboxes/create_and_await_running",
     pause_stops=True,

@@ -26,6 +26,8 @@ class Provider:
     sdk_bench: str = "sdk_bench.py"
     """A file in the folder that takes the steps of round_trips.py with the official SDK."""
     has_expiry: bool = True
+    keeps_snapshots: bool = True
+    """Otherwise the daemon does."""
     has_firewall: bool = False
     """The backend gives it the plain rules."""
     interpreter_image: str = ""

@@ -25,8 +25,8 @@ def test_a_large_tree_makes_the_round_trip(create, tmp_path):
 
 
 def test_a_deleted_snapshot_is_removed_at_the_provider(provider, stand_in, client, create):
-    if "SNAPSHOTS" not in provider.required.split():
-        pytest.skip("the backend has no snapshots")
+    if "SNAPSHOTS" not in provider.required.split() or not provider.keeps_snapshots:
+        pytest.skip("the provider keeps no snapshots")
     with create() as box:
         snapshot = box.snapshot()
     create(snapshot=snapshot.id).delete()
