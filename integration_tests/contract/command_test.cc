@@ -100,10 +100,7 @@ TEST_P(ExecContract, TheEnvironmentHoldsOnlyWhatIsDocumented) {
   }
   EXPECT_THAT(names, testing::IsSupersetOf({"PATH", "HOME", "USER", "LOGNAME", "LANG"}));
   EXPECT_THAT(names, testing::Not(testing::Contains("ONLY_IN_THE_DAEMON")));
-  // An image may add its own, as does the template of a hosted provider.
-  const bool hosted =
-      std::ranges::count(backend().checks(), std::string("billing"), &v1::BackendCheck::name) > 0;
-  if (local() || !(hosted || Has(v1::CAPABILITY_IMAGES))) {
+  if (Checks(v1::CAPABILITY_CLEAN_ENVIRONMENT)) {
     EXPECT_THAT(names, testing::SizeIs(5));
   }
   EXPECT_EQ(box().Output("test -w \"$HOME\" && echo $USER"), box().Get().user() + "\n");

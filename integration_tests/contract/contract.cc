@@ -6,10 +6,12 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "base/status_macros.h"
 #include "integration_tests/contract/leftovers.h"
 #include "integration_tests/harness/port_rpcs.h"
 #include "integration_tests/harness/storage_rpcs.h"
+#include "integration_tests/workspaces/test_image.h"
 
 namespace sandboxd::test {
 namespace {
@@ -79,6 +81,12 @@ absl::StatusOr<Client> Contract::Connect(const std::map<std::string, int>& argum
   return Client(client().address(), arguments);
 }
 
+bool Contract::Checks(v1::Capability capability) const {
+  const std::string name = v1::Capability_Name(capability);
+  RecordProperty(absl::StrCat("checks_", absl::StripPrefix(name, "CAPABILITY_")), 1);
+  return Has(capability);
+}
+
 std::string Contract::OwnLabel() const { return LabelField(kCaseLabel, unique_); }
 
 std::string Contract::OwnLabels() const { return OwnLabel() + LabelField(kRunLabel, RunId()); }
@@ -104,6 +112,17 @@ TestSandbox Contract::Create(Proto<v1::CreateSandboxRequest> request) const {
 TestSandbox Contract::ForkOf(const TestSandbox& parent) const {
   return Create("snapshot: '" +
                 Must(parent.Call<rpc::CreateSnapshot>(OwnLabels())).snapshot().id() + "'");
+}
+
+absl::Status Contract::CreateOwnVolume(const std::string& more) const {
+  const std::string request =
+      absl::StrCat("name: '", unique_, "' backend: '", backend_.name(), "' ", OwnLabels(), more);
+  return client().Call<rpc::CreateVolume>(request).status();
+}
+
+std::string Contract::OwnVolumeAt(const std::string& path, const std::string& more) {
+  const std::string start = path.starts_with('/') ? "" : box().Get().working_directory() + "/";
+  return absl::StrCat("mounts { volume: '", unique_, "' path: '", start, path, "' ", more, " } ");
 }
 
 const TestSandbox& Contract::box() {
@@ -164,6 +183,11 @@ void Contract::ExpectRefused(v1::Capability capability) {
       {v1::CAPABILITY_NETWORK_ISOLATION, "network { mode: NETWORK_MODE_NONE }"},
       {v1::CAPABILITY_PAUSE, "lease { pause_when_idle { seconds: 60 } }"},
       {v1::CAPABILITY_VOLUMES, "mounts { volume: 'v' path: '/v' }"},
+      {v1::CAPABILITY_READ_ONLY_VOLUMES, "mounts { volume: 'v' path: '/v' read_only: true }"},
+      {v1::CAPABILITY_PAUSE_WITH_VOLUMES,
+       "mounts { volume: 'v' path: '/v' } lease { pause_when_idle { seconds: 60 } }"},
+      {v1::CAPABILITY_PAUSE_WITH_GPUS,
+       "resources { gpus: 1 } lease { pause_when_idle { seconds: 60 } }"},
       {v1::CAPABILITY_EGRESS, "network { mode: NETWORK_MODE_ALLOWLIST }"},
       {v1::CAPABILITY_IMAGES, "image: 'sandboxd.invalid/none'"},
       {v1::CAPABILITY_GPUS, "resources { gpus: 1 }"},
@@ -176,6 +200,16 @@ void Contract::ExpectRefused(v1::Capability capability) {
   }
   if (capability == v1::CAPABILITY_SNAPSHOTS) {
     EXPECT_THAT(box().Call<rpc::CreateSnapshot>(OwnLabels()), refused);
+  }
+  if (capability == v1::CAPABILITY_VOLUMES) {
+    EXPECT_THAT(CreateOwnVolume(), refused);
+  }
+  if (capability == v1::CAPABILITY_IMAGE_IMPORT) {
+    EXPECT_THAT(Import(client(), "no archive", "", backend_.name()), refused);
+  }
+  if (capability == v1::CAPABILITY_DISK_USAGE) {
+    EXPECT_OK(box().Write("measured", Noise(64 * kKiB)));
+    EXPECT_EQ(box().Usage().disk_bytes(), 0);
   }
   if (capability == v1::CAPABILITY_PORTS) {
     EXPECT_THAT(box().Call<rpc::WaitForPort>("port: 8080 timeout { seconds: 1 }"), refused);

@@ -31,9 +31,11 @@ class Contract : public testing::TestWithParam<Target> {
 
   const v1::Backend& backend() const { return backend_; }
   bool Has(v1::Capability capability) const { return Declares(backend_, capability); }
+  // The same, for a case that checks both answers. The test's report then says that it does.
+  bool Checks(v1::Capability capability) const;
 
   // Local backends are quick, so they get the heavier loads. They also keep promises of their own
-  // that the API does not make.
+  // that the API does not make. What it does promise depends only on capabilities.
   static bool local() { return GetParam().kind == TargetKind::kLocal; }
   // A live daemon's config is unknown.
   static bool live() { return GetParam().kind == TargetKind::kLive; }
@@ -51,6 +53,11 @@ class Contract : public testing::TestWithParam<Target> {
   absl::StatusOr<v1::Sandbox> TryCreate(Proto<v1::CreateSandboxRequest> request = {}) const;
   TestSandbox Create(Proto<v1::CreateSandboxRequest> request = {}) const;
   TestSandbox ForkOf(const TestSandbox& parent) const;
+
+  // Makes the volume whose name is `unique`, and gives a `mounts` field that shows it at `path`. A
+  // relative one starts at the workspace.
+  absl::Status CreateOwnVolume(const std::string& more = "") const;
+  std::string OwnVolumeAt(const std::string& path, const std::string& more = "");
 
   // A sandbox with all defaults, no process and an empty working directory. Unless the backend is
   // local, earlier cases may have used it, and it lacks OwnLabel.
@@ -91,8 +98,7 @@ inline constexpr const char* kUndeclared = "The backend does not declare ";
 // The test's report then also says that the case checks this capability.
 #define REQUIRE_CAPABILITY(name)                              \
   do {                                                        \
-    RecordProperty("checks_" #name, 1);                       \
-    if (!Has(::sandboxd::v1::CAPABILITY_##name)) {            \
+    if (!Checks(::sandboxd::v1::CAPABILITY_##name)) {         \
       ExpectRefused(::sandboxd::v1::CAPABILITY_##name);       \
       GTEST_SKIP() << ::sandboxd::test::kUndeclared << #name; \
     }                                                         \

@@ -7,6 +7,7 @@
 #include "integration_tests/contract/contract.h"
 #include "integration_tests/contract/tar.h"
 #include "integration_tests/harness/scripts.h"
+#include "integration_tests/harness/storage_rpcs.h"
 
 namespace sandboxd::test {
 namespace {
@@ -247,6 +248,7 @@ TEST_P(ExecContract, AProtectedGuestCannotBeReadOrKilled) {
 
 TEST_P(ExecContract, AGpuThatIsAskedForShowsAsADevice) {
   REQUIRE_CAPABILITY(GPUS);
+  const bool pauses = Checks(v1::CAPABILITY_PAUSE_WITH_GPUS);
   const absl::StatusOr<v1::Sandbox> made = TryCreate("resources { gpus: 1 }");
   if (const std::string reason = ReasonOf(made.status());
       reason == "UNSCHEDULABLE" || reason == "BACKEND_FULL") {
@@ -255,7 +257,14 @@ TEST_P(ExecContract, AGpuThatIsAskedForShowsAsADevice) {
   ASSERT_OK(made);
   EXPECT_EQ(made->resources().gpus(), 1);
   const std::string devices = "ls -d /dev/nvidia[0-9]* /dev/dri/render* /dev/kfd /dev/dxg";
-  EXPECT_NE(TestSandbox(client(), made->id()).Run(devices).stdout(), "");
+  const TestSandbox equipped(client(), made->id());
+  if (pauses) {
+    ASSERT_OK(equipped.Call<rpc::PauseSandbox>());
+    ASSERT_OK(equipped.Call<rpc::ResumeSandbox>());
+  } else {
+    EXPECT_THAT(equipped.Call<rpc::PauseSandbox>(), FailsWith("CAPABILITY_MISSING", "PAUSE"));
+  }
+  EXPECT_NE(equipped.Run(devices).stdout(), "");
 }
 
 }  // namespace

@@ -238,12 +238,10 @@ TEST_P(Contract, TheWorkingDirectoryIsMadeAndAnchorsRelativePaths) {
 }
 
 TEST_P(Contract, UsageCountsFiles) {
+  REQUIRE_CAPABILITY(DISK_USAGE);
   UseFreshBox();
   const uint64_t before = box().Usage().disk_bytes();
   EXPECT_OK(box().Write("file", Noise(8 * kMiB)));
-  if (!local() && !Has(v1::CAPABILITY_DISK_LIMIT) && box().Usage().disk_bytes() == 0) {
-    GTEST_SKIP() << "This test needs a backend that measures its files";
-  }
   EXPECT_THAT(box().Usage().disk_bytes() - before,
               testing::AllOf(testing::Ge(7 * kMiB), testing::Le(12 * kMiB)));
 }

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "integration_tests/contract/contract.h"
@@ -17,34 +18,28 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
+constexpr const char* kReadOnly = "read_only: true";
+
 // Keeps `a` equal to `b`, or one ahead, and leaves `begun`.
 constexpr const char* kCounter =
     "i=0; while :; do i=$((i+1)); echo $i >a.new; mv a.new a; echo $i >b.new; mv b.new b; "
     ": >begun; done";
 
-// Some providers stop a machine for a snapshot, and so must refuse while a process runs.
-bool RefusesToEndProcesses(const absl::Status& snapshot) {
-  return testing::Value(snapshot, FailsWith("CAPABILITY_MISSING", "would end the processes"));
-}
-
 TEST_P(Contract, ASandboxStartsFromTheImageThatItNames) {
   REQUIRE_CAPABILITY(IMAGES);
-  const std::string reference = "sandboxd.invalid/" + unique() + ":latest";
-  const TestImage marked{{MakeTar({{.path = "mark", .contents = unique()}})}};
-  const absl::Status imported =
-      Import(client(), marked.Saved(reference), "", backend().name()).status();
-  if (imported.ok()) {
+  if (Checks(v1::CAPABILITY_IMAGE_IMPORT)) {
+    const std::string reference = "sandboxd.invalid/" + unique() + ":latest";
+    const TestImage marked{{MakeTar({{.path = "mark", .contents = unique()}})}};
+    ASSERT_OK(Import(client(), marked.Saved(reference), "", backend().name()));
     EXPECT_EQ(Must(Create("image: '" + reference + "'").Read("/mark")), unique());
     EXPECT_OK(DeleteLabelled(client(), OwnLabel()));
     EXPECT_OK(client().Call<rpc::DeleteImage>(
         absl::StrCat("reference: '", reference, "' backend: '", backend().name(), "'")));
     return;
   }
-  // Its engine may only pull.
+  ExpectRefused(v1::CAPABILITY_IMAGE_IMPORT);
   const std::string named = Variable("SANDBOXD_TEST_IMAGE");
-  if (!local() && named.empty())
-    GTEST_SKIP() << "This test needs an import: " << imported.message();
-  ASSERT_NE(named, "") << imported;
+  if (named.empty()) GTEST_SKIP() << "This test needs an image to pull, in SANDBOXD_TEST_IMAGE";
   EXPECT_OK(Create("image: '" + named + "'").Stat("/bin/sh"));
 }
 
@@ -64,13 +59,15 @@ TEST_P(ExecContract, ASnapshotRestoresWhatItSaved) {
   box().Output(R"sh(set -e
       python3 -m venv --without-pip env; echo pair >one; ln one two; mkfifo pipe; mkdir empty
       echo private >secret; chmod 600 secret; echo 'echo ran' >run; chmod 755 run; ln -s /none link
-      mkdir closed; echo in >closed/f; chmod 0 closed; touch "$(printf 'caf\351')" ~/home /tmp/tmp
+      touch open "$(printf 'caf\351')" ~/home /tmp/tmp; chmod 666 open
       echo end >>sparse; touch -d @1000000000.5 secret empty
       python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("db.sock")')sh");
   // An engine may touch the top folders at a start, and its layers may keep only whole seconds.
-  const std::string describe = absl::StrCat(
-      "find \"$PWD\" /tmp ", local() ? "/home" : "~ -mindepth 1",
-      " ! -type s -printf '%p %y %m %U ", local() ? "%T@" : "%Ts", " %l\\n' 2>/dev/null | sort");
+  const std::string outside = local() ? "/tmp /home" : "/tmp ~";
+  const std::string describe =
+      absl::StrCat("find \"$PWD\" ", Has(v1::CAPABILITY_FULL_SNAPSHOTS) ? outside : "",
+                   local() ? "" : " -mindepth 1", " ! -type s -printf '%p %y %m %U ",
+                   local() ? "%T@" : "%Ts", " %l\\n' 2>/dev/null | sort");
   const std::string directory = box().Get().working_directory();
   const std::string before = box().Output(describe);
   const v1::Snapshot snapshot = Must(box().Call<rpc::CreateSnapshot>(OwnLabels())).snapshot();
@@ -85,8 +82,28 @@ TEST_P(ExecContract, ASnapshotRestoresWhatItSaved) {
   EXPECT_EQ(fork.Output(describe), before);
   EXPECT_EQ(
       fork.Output("env/bin/python -c 'import sys; print(sys.prefix)'; ./run; tail -c4 sparse; "
-                  "test one -ef two && chmod 700 closed && cat closed/f"),
-      directory + "/env\nran\nend\nin\n");
+                  "test one -ef two"),
+      directory + "/env\nran\nend\n");
+}
+
+TEST_P(ExecContract, ASnapshotHoldsEveryFileOrOnlyTheWorkspace) {
+  REQUIRE_CAPABILITY(SNAPSHOTS);
+  const bool is_full = Checks(v1::CAPABILITY_FULL_SNAPSHOTS);
+  UseFreshBox();
+  box().Output("touch /tmp/outside; mkdir closed; echo in >closed/f; chmod 0 closed");
+  auto made = box().Call<rpc::CreateSnapshot>(OwnLabels());
+  // Whether it can read that folder depends on its user. It may never leave it out.
+  if (!is_full && !made.ok()) {
+    EXPECT_THAT(made, FailsWith("BACKEND_FAILED", "closed"));
+    box().Output("chmod 700 closed");
+    made = box().Call<rpc::CreateSnapshot>(OwnLabels());
+  }
+  const TestSandbox fork = Create("snapshot: '" + Must(made).snapshot().id() + "'");
+  EXPECT_EQ(fork.Output("chmod 700 closed && cat closed/f"), "in\n");
+  EXPECT_EQ(fork.Stat("/tmp/outside").ok(), is_full);
+  if (is_full) return;
+  EXPECT_THAT(Create("working_directory: '/tmp/app'").Call<rpc::CreateSnapshot>(OwnLabels()),
+              FailsWith("CAPABILITY_MISSING", "FULL_SNAPSHOTS"));
 }
 
 TEST_P(ExecContract, ForksShareNoChangeAndOutliveTheirSnapshot) {
@@ -137,16 +154,20 @@ TEST_P(ExecContract, ASnapshotIsOfOneMoment) {
   box().Spawn(kCounter);
   ASSERT_TRUE(box().AwaitFile("begun"));
   const auto made = box().Call<rpc::CreateSnapshot>(OwnLabels());
-  if (local() || !RefusesToEndProcesses(made.status())) {
+  if (Checks(v1::CAPABILITY_LIVE_SNAPSHOTS)) {
     const TestSandbox fork = Create("snapshot: '" + Must(made).snapshot().id() + "'");
     EXPECT_THAT(fork.Output("echo $(($(cat a) - $(cat b)))"), testing::AnyOf("0\n", "1\n"));
+  } else {
+    EXPECT_THAT(made, FailsWith("CAPABILITY_MISSING", "LIVE_SNAPSHOTS"));
+    EXPECT_THAT(Must(client().Call<rpc::ListSnapshots>(OwnLabel())).snapshots(),
+                testing::IsEmpty());
   }
   box().Output("rm begun");
   EXPECT_TRUE(box().AwaitFile("begun"));
 }
 
 TEST_P(ExecContract, ASnapshotTakesALimitedDiskAndOtherOwners) {
-  REQUIRE_CAPABILITY(SNAPSHOTS);
+  REQUIRE_CAPABILITY(FULL_SNAPSHOTS);
   REQUIRE_CAPABILITY(MULTIPLE_USERS);
   const TestSandbox limited =
       Create(Has(v1::CAPABILITY_DISK_LIMIT) ? "resources { disk_bytes: 67108864 }" : "");
@@ -217,10 +238,12 @@ TEST_P(ExecContract, APausedSandboxStandsStillAndCanBeDeleted) {
   ASSERT_TRUE(box().AwaitFile("begun"));
   ASSERT_OK(box().Call<rpc::PauseSandbox>());
   const auto made = box().Call<rpc::CreateSnapshot>(OwnLabels());
-  if (local() || !RefusesToEndProcesses(made.status())) {
+  if (Checks(v1::CAPABILITY_LIVE_SNAPSHOTS)) {
     const std::string first =
         Create("snapshot: '" + Must(made).snapshot().id() + "'").Output("cat a");
     EXPECT_EQ(ForkOf(box()).Output("cat a"), first);
+  } else {
+    EXPECT_THAT(made, FailsWith("CAPABILITY_MISSING", "LIVE_SNAPSHOTS"));
   }
   EXPECT_EQ(box().Get().state(), v1::SANDBOX_STATE_PAUSED);
   EXPECT_TRUE(Must(box().Call<rpc::DeleteSandbox>()).existed());
@@ -245,42 +268,87 @@ TEST_P(ExecContract, AnIdleSandboxPausesAndItsNextUseResumesIt) {
 
 TEST_P(ExecContract, AVolumeOutlivesItsSandboxesAndIsNoPartOfASnapshot) {
   REQUIRE_CAPABILITY(VOLUMES);
-  const std::string name = "name: '" + unique() + "' ";
-  const std::string on_backend = name + "backend: '" + backend().name() + "' " + OwnLabels();
-  const auto mount = [&](const std::string& rest) {
-    return "mounts { volume: '" + unique() + "' " + rest + " }";
-  };
-  EXPECT_THAT(TryCreate(mount("path: '/data'")), FailsWith("VOLUME_NOT_FOUND", unique()));
-  ASSERT_OK(client().Call<rpc::CreateVolume>(on_backend));
-  EXPECT_OK(client().Call<rpc::CreateVolume>(on_backend));
-  EXPECT_THAT(client().Call<rpc::CreateVolume>(on_backend + LabelField("other", "")),
-              FailsWith("NAME_TAKEN"));
+  EXPECT_THAT(TryCreate(OwnVolumeAt("data")), FailsWith("VOLUME_NOT_FOUND", unique()));
+  ASSERT_OK(CreateOwnVolume());
+  EXPECT_OK(CreateOwnVolume());
+  EXPECT_THAT(CreateOwnVolume(LabelField("other", "")), FailsWith("NAME_TAKEN"));
 
-  const std::string directory = local() ? "/workspace" : box().Get().working_directory();
-  const TestSandbox writer = Create(mount("path: '" + directory + "/a/b'"));
+  const TestSandbox writer = Create(OwnVolumeAt("a/b"));
   writer.Output("echo kept >a/b/f; touch own");
   if (local()) writer.Output("test -w a");
-  const std::string reading = mount("path: '/data/in' read_only: true");
-  absl::StatusOr<v1::Sandbox> read_only = TryCreate(reading);
   if (Has(v1::CAPABILITY_SNAPSHOTS)) {
     EXPECT_EQ(ForkOf(writer).Output("find . -type f"), "./own\n");
   }
   writer.Delete();
-  // A provider may lack the sharing with a writer, or read-only mounts, and must then say so.
-  if (!local() && ReasonOf(read_only.status()) == "VOLUME_IN_USE") read_only = TryCreate(reading);
-  if (!read_only.ok()) {
-    EXPECT_FALSE(local());
-    EXPECT_THAT(read_only, FailsWith("CAPABILITY_MISSING", "read-only"));
+
+  std::string path = "/data/in";
+  if (!Checks(v1::CAPABILITY_VOLUMES_AT_ANY_PATH)) {
+    EXPECT_THAT(TryCreate(OwnVolumeAt(path)),
+                FailsWith("CAPABILITY_MISSING", "VOLUMES_AT_ANY_PATH"));
+    path = "in";
   }
-  const TestSandbox reader =
-      read_only.ok() ? TestSandbox(client(), read_only->id()) : Create(mount("path: '/data/in'"));
-  EXPECT_EQ(reader.Output("cat /data/in/f"), "kept\n");
-  if (read_only.ok()) {
-    EXPECT_THAT(reader.Run("touch /data/in/g").stderr(), HasSubstr("Read-only"));
-  }
+  const TestSandbox next = Create(OwnVolumeAt(path));
+  EXPECT_EQ(next.Output("cat " + path + "/f"), "kept\n");
+  const std::string name = "name: '" + unique() + "' ";
   EXPECT_THAT(client().Call<rpc::DeleteVolume>(name), FailsWith("VOLUME_IN_USE"));
-  reader.Delete();
+  next.Delete();
   EXPECT_TRUE(Must(client().Call<rpc::DeleteVolume>(name)).existed());
+}
+
+TEST_P(ExecContract, AVolumeIsSharedWithAWriterOrRefused) {
+  REQUIRE_CAPABILITY(VOLUMES);
+  ASSERT_OK(CreateOwnVolume());
+  const TestSandbox writer = Create(OwnVolumeAt("v"));
+  std::vector<std::string> requests = {OwnVolumeAt("v")};
+  if (Has(v1::CAPABILITY_READ_ONLY_VOLUMES)) requests.push_back(OwnVolumeAt("v", kReadOnly));
+  std::vector<TestSandbox> others;
+  for (const std::string& request : requests) {
+    if (Checks(v1::CAPABILITY_SHARED_VOLUMES)) {
+      others.push_back(Create(request));
+    } else {
+      EXPECT_THAT(TryCreate(request), FailsWith("VOLUME_IN_USE", "SHARED_VOLUMES"));
+    }
+  }
+  writer.Output("echo shared >v/f");
+  writer.Delete();
+  for (const TestSandbox& other : others) EXPECT_EQ(other.Output("cat v/f"), "shared\n");
+}
+
+TEST_P(ExecContract, AVolumeCanBeReadOnly) {
+  REQUIRE_CAPABILITY(READ_ONLY_VOLUMES);
+  ASSERT_OK(CreateOwnVolume());
+  const TestSandbox writer = Create(OwnVolumeAt("v"));
+  writer.Output("echo kept >v/f");
+  writer.Delete();
+  const std::string reading = OwnVolumeAt("v", kReadOnly);
+  const TestSandbox reader = Create(reading);
+  EXPECT_THAT(reader.Run("touch v/g").stderr(), HasSubstr("Read-only"));
+  if (Checks(v1::CAPABILITY_SHARED_READ_ONLY_VOLUMES)) {
+    EXPECT_EQ(Create(reading).Output("cat v/*"), "kept\n");
+  } else {
+    EXPECT_THAT(TryCreate(reading), FailsWith("VOLUME_IN_USE", "SHARED_READ_ONLY_VOLUMES"));
+  }
+  EXPECT_EQ(reader.Output("cat v/*"), "kept\n");
+}
+
+TEST_P(ExecContract, APauseKeepsAVolumeOrIsRefused) {
+  REQUIRE_CAPABILITY(PAUSE);
+  REQUIRE_CAPABILITY(VOLUMES);
+  ASSERT_OK(CreateOwnVolume());
+  const TestSandbox mounted = Create(OwnVolumeAt("v"));
+  mounted.Output("echo before >v/f");
+  if (Checks(v1::CAPABILITY_PAUSE_WITH_VOLUMES)) {
+    ASSERT_OK(mounted.Call<rpc::PauseSandbox>());
+    ASSERT_OK(mounted.Call<rpc::ResumeSandbox>());
+  } else {
+    const StatusMatcher refused = FailsWith("CAPABILITY_MISSING", "PAUSE_WITH_VOLUMES");
+    EXPECT_THAT(mounted.Call<rpc::PauseSandbox>(), refused);
+    EXPECT_THAT(mounted.Call<rpc::RenewSandbox>("lease { pause_when_idle { seconds: 60 } }"),
+                refused);
+  }
+  mounted.Output("echo after >>v/f");
+  mounted.Delete();
+  EXPECT_EQ(Create(OwnVolumeAt("v")).Output("cat v/f"), "before\nafter\n");
 }
 
 TEST_P(ExecContract, AHostFolderIsReadOnlyUnlessAskedOtherwise) {

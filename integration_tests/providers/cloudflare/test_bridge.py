@@ -1,25 +1,59 @@
 """What is particular to Cloudflare's bridge."""
 
 import hashlib
+import json
 import random
 import urllib.request
 
 import pytest
+from aiohttp import web
+from integration_tests.providers.cloudflare import buckets
 from integration_tests.providers.shared.daemon import UNRESTRICTED, ProviderDaemon
+from integration_tests.providers.suite.test_promises import files_with
 from real_daemon import eventually
 from sandboxd import SandboxdError
 
 EXEC = "POST /v1/sandbox/{id}/exec"
 
 
-def test_the_bridge_has_no_stdin_and_spoils_binary_output(stand_in):
-    def call(method, rest, body=None):
-        headers = {"Authorization": f"Bearer {stand_in.key}"}
-        url = f"{stand_in.url}/v1/sandbox/a{rest}"
-        return urllib.request.urlopen(urllib.request.Request(url, body, headers, method=method))
+def call(stand_in, method, rest, body=None):
+    headers = {"Authorization": f"Bearer {stand_in.key}"}
+    url = f"{stand_in.url}/v1/sandbox/a{rest}"
+    return urllib.request.urlopen(urllib.request.Request(url, body, headers, method=method))
 
-    events = call("POST", "/exec", rb'{"argv": ["sh", "-c", "cat; printf \"\\377\""]}').read()
-    call("DELETE", "")
+
+def test_a_mount_without_credential_proxy_puts_the_key_in_the_container(stand_in):
+    options = {"endpoint": buckets.ENDPOINT}
+    mount = {"bucket": buckets.NAME, "mountPath": "/workspace/v", "options": options}
+    call(stand_in, "POST", "/mount", json.dumps(mount).encode())
+    (sandbox,) = stand_in.sandboxes.values()
+    assert files_with(stand_in.bucket.secret, sandbox.box.root)
+    call(stand_in, "DELETE", "")
+
+
+def test_a_bridge_that_drops_credential_proxy_is_asked_for_no_mount(stand_in, client, monkeypatch):
+    read, asked = web.Request.read, []
+
+    async def as_an_old_bridge_reads_it(request):
+        body = await read(request)
+        if not (request.path.startswith("/v1/") and request.path.endswith("/mount")):
+            return body
+        asked.append(json.loads(body))
+        del asked[-1]["options"]["credentialProxy"]
+        return json.dumps(asked[-1]).encode()
+
+    monkeypatch.setattr(web.Request, "read", as_an_old_bridge_reads_it)
+    with pytest.raises(SandboxdError, match="credentialProxy") as raised:
+        client.volumes.create("data")
+    assert raised.value.reason == "CAPABILITY_MISSING"
+    eventually(lambda: len(asked) == 2 and not stand_in.leftovers())  # The collection asks too.
+    assert not any("bucket" in each for each in asked)
+
+
+def test_the_bridge_has_no_stdin_and_spoils_binary_output(stand_in):
+    body = rb'{"argv": ["sh", "-c", "cat; printf \"\\377\""]}'
+    events = call(stand_in, "POST", "/exec", body).read()
+    call(stand_in, "DELETE", "")
     assert b"event: stdout\ndata: 77+9\n" in events  # U+FFFD
 
 

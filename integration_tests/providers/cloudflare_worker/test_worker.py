@@ -9,6 +9,8 @@ from integration_tests.providers.shared.daemon import UNRESTRICTED, ProviderDaem
 from real_daemon import eventually
 from sandboxd import SandboxdError
 
+MOUNT = b'{"bucket": "b", "mountPath": "/m", "options": {"endpoint": "https://b.test", %s}}'
+
 
 @pytest.mark.parametrize(
     ("has_key", "method", "path", "body", "status"),
@@ -19,6 +21,11 @@ from sandboxd import SandboxdError
         (True, "POST", "/a/exec", b"{", 400),
         (True, "POST", "/a/exec", b'{"argv": [1]}', 400),
         (True, "POST", "/a/exec", b'{"argv": ["true"], "timeout_ms": "1"}', 400),
+        (True, "POST", "/a/mount", b"[]", 400),
+        (True, "POST", "/a/mount", MOUNT % b'"credentialProxy": false', 400),
+        (True, "POST", "/a/mount", MOUNT % b'"credentials": {}', 400),
+        (True, "POST", "/a/mount", MOUNT % b'"readOnly": "yes"', 400),
+        (True, "POST", "/a/unmount", b"{}", 400),
         (True, "PUT", "/a/file/tmp/a", b"a", 403),
         (True, "PUT", "/a/file/workspace/..%2Ftmp/a", b"a", 403),
     ],

@@ -113,6 +113,10 @@ class StandIn(abc.ABC):
         """Override it where the provider only stops a sandbox whose time is up."""
         await self.delete(sandbox)
 
+    def orphans(self) -> list[str]:
+        """The sandboxes that a daemon may not leave when it stops."""
+        return list(self.sandboxes)
+
     def leftovers(self) -> list[str]:
         """All that the account still holds. Extend it with snapshots, policies and the like."""
         return list(self.sandboxes)

@@ -52,6 +52,6 @@ def test_the_contract_holds(provider, shared_stand_in):
         cases = run_contract(provider, stand_in, patterns)
         shared_stand_in.record += stand_in.record
         assert not stand_in.crashes, "\n".join(stand_in.crashes)
-        assert list(stand_in.sandboxes) == []
+        assert stand_in.orphans() == []
     assert cases
     assert wanted or [each for each in patterns if not fnmatch.filter(cases, each)] == []
