@@ -6,6 +6,10 @@ conda_toolchain(name = "conda")
 
 register_toolchains("@conda//:toolchain")
 
+load("//tools/sanitizers:toolchains.bzl", "instrumenting_toolchains")
+
+instrumenting_toolchains()
+
 # Bazel would download these three, although this build uses only its native rules.
 local_repository(
     name = "rules_cc",

@@ -1,5 +1,7 @@
 """Small static programs and scripts, carried inside the daemon."""
 
+load("//tools/sanitizers:unsanitized.bzl", "unsanitized")
+
 STATIC_LINKOPTS = [
     "-static",
     "-no-pie",
@@ -26,14 +28,15 @@ def embedded_program(name, program, symbol):
       program: A cc_binary linked with STATIC_LINKOPTS, or a script.
       symbol: The prefix of the two symbols.
     """
+    unsanitized(name = name + "_file", file = program)
     native.genrule(
         name = name + "_assembly",
-        srcs = [program],
+        srcs = [name + "_file"],
         outs = [name + ".S"],
         cmd = "cat >$@ <<'END'{}END".format(_ASSEMBLY.format(symbol = symbol)),
     )
     native.cc_library(
         name = name,
         srcs = [name + ".S"],
-        additional_compiler_inputs = [program],
+        additional_compiler_inputs = [name + "_file"],
     )

@@ -69,6 +69,9 @@ def _optimised_objects_impl(ctx):
     }
     libraries = libraries_beneath(ctx.attr.deps)
 
+    # The fuzzer's toolchain has a level of its own.
+    optimisation = OPTIMISED_COPTS if toolchain.compiler == "gcc" else []
+
     # The linker keeps the first copy of a template, so the light objects come last.
     batches = sorted(write_batches(ctx, libraries), key = _is_light)
     outputs = [
@@ -77,7 +80,7 @@ def _optimised_objects_impl(ctx):
             srcs = [batch.file],
             compilation_contexts = [batch.context],
             # GCC takes an included source for a header, where anonymous types are suspect.
-            user_compile_flags = OPTIMISED_COPTS + ["-Wno-subobject-linkage"] +
+            user_compile_flags = optimisation + ["-Wno-subobject-linkage"] +
                                  list(batch.copts) + (["-Og"] if _is_light(batch) else []),
             **tools
         )[1]
@@ -99,7 +102,7 @@ _optimised_objects = rule(
     toolchains = use_cpp_toolchain(),
 )
 
-def optimised_binary(name, srcs, deps, testonly = False, **kwargs):
+def optimised_binary(name, srcs, deps, testonly = False, tags = [], **kwargs):
     """A cc_binary that is optimised, together with all that it depends on.
 
     Args:
@@ -107,11 +110,12 @@ def optimised_binary(name, srcs, deps, testonly = False, **kwargs):
       srcs: The file with its main function.
       deps: Its libraries.
       testonly: Whether only tests and benchmarks may use it.
+      tags: Of the program and of its objects.
       **kwargs: Passed to cc_binary.
     """
     objects = name + "_objects"
-    _optimised_objects(name = objects, deps = deps, testonly = testonly, visibility = ["//visibility:public"])
-    native.cc_binary(name = name, srcs = srcs, copts = OPTIMISED_COPTS, testonly = testonly, deps = [objects], **kwargs)
+    _optimised_objects(name = objects, deps = deps, testonly = testonly, tags = tags, visibility = ["//visibility:public"])
+    native.cc_binary(name = name, srcs = srcs, copts = OPTIMISED_COPTS, testonly = testonly, tags = tags, deps = [objects], **kwargs)
 
 def _borrowed_objects_impl(ctx):
     lender = ctx.attr.objects

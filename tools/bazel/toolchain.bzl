@@ -89,23 +89,24 @@ cc_toolchain_config(
     abi_libc_version = "2.34",
     abi_version = "gcc",
     compile_flags = {compile_flags},
-    compiler = "gcc",
+    compiler = "{compiler}",
     cpu = "k8",
     # Not the whole prefix: Bazel's own folders lie in it, and it does not track these headers.
-    cxx_builtin_include_directories = ["{prefix}/include", "{prefix}/lib", "{prefix}/{triple}"],
-    cxx_flags = ["-std=c++20", "-include", "external/conda/precompiled.h"],
+    cxx_builtin_include_directories = ["{prefix}/include", "{prefix}/lib", "{prefix}/{triple}"] + {own_headers},
+    cxx_flags = ["-std=c++20", "-include", "external/{name}/precompiled.h"],
     dbg_compile_flags = ["-g"],
     host_system_name = "local",
     link_flags = [
         "-B{prefix}/bin", "-fuse-ld=mold", "-L{prefix}/lib",
         "-Wl,--as-needed,--gc-sections,-z,relro,-z,now,-z,noexecstack",
-    ],
+    ] + {link_flags},
     link_libs = ["-lstdc++", "-lm"],
     opt_compile_flags = {opt_flags},
     target_libc = "glibc",
     target_system_name = "local",
     tool_paths = {tool_paths},
-    toolchain_identifier = "conda",
+    toolchain_identifier = "{name}",
+    unfiltered_compile_flags = {last_flags},
 )
 
 cc_toolchain(
@@ -137,30 +138,54 @@ def _pkg_config(ctx, prefix, option, packages):
         fail("pkg-config {}: {}".format(" ".join(packages), result.stderr))
     return [flag for flag in result.stdout.strip().split(" ") if flag]
 
-def _precompile(ctx, compiler, flags):
-    ctx.file("precompiled.h", ctx.read(Label(":precompiled.h")), executable = False)
+def _precompile(ctx, compiler, flags, last_flags):
     ctx.report_progress("Precompiling headers")
     command = [compiler] + flags + _OPT_FLAGS + ["-std=c++20", "-fPIC", "-xc++-header"]
     script = "mkdir precompiled.h.gch; " + " ".join([
-        '"$@" {} precompiled.h -o precompiled.h.gch/{} &'.format(" ".join(extra), name)
+        '"$@" {} precompiled.h -o precompiled.h.gch/{} &'.format(" ".join(extra + last_flags), name)
         for name, extra in _PRECOMPILED.items()
     ]) + " wait"
     errors = ctx.execute(["sh", "-c", script, "sh"] + command).stderr
     if errors:
         fail("precompiling headers: " + errors)
 
+def flags_for_clang(prefix, triple):
+    """Has Clang use the C and C++ libraries of the GCC in `prefix`."""
+    return [
+        "--target=" + triple,
+        "--gcc-toolchain=" + prefix,
+        "--sysroot={}/{}/sysroot".format(prefix, triple),
+    ]
+
+def _prefix_in(ctx, variable):
+    return ctx.getenv(variable) or fail(variable + " is not set; run Bazel through tools/dev")
+
 def _conda_toolchain_impl(ctx):
-    prefix = ctx.getenv("SANDBOXD_TOOLCHAIN")
-    if not prefix:
-        fail("SANDBOXD_TOOLCHAIN is not set; run Bazel as `tools/dev bazel ...`")
+    prefix = _prefix_in(ctx, "SANDBOXD_TOOLCHAIN")
     for program in ["protoc", "grpc_cpp_plugin"]:
         ctx.symlink("{}/bin/{}".format(prefix, program), program)
     tools = ["ar", "cpp", "gcc", "gcov", "ld", "llvm-cov", "nm", "objcopy", "objdump", "strip"]
     tool_paths = {tool: "{}/bin/{}-{}".format(prefix, _TRIPLE, tool) for tool in tools}
     compile_flags = ["-isystem", prefix + "/include"] + _COMPILE_FLAGS
-    _precompile(ctx, tool_paths["gcc"], compile_flags)
+    header = ctx.read(ctx.attr.first_header) if ctx.attr.first_header else ""
+    link_flags, own_headers = ctx.attr.link_flags, []
+    if ctx.attr.clang_variable:
+        clang = _prefix_in(ctx, ctx.attr.clang_variable)
+        tool_paths["gcc"] = clang + "/bin/clang-22"
+        own_headers = [clang + "/lib"]
+        compile_flags += flags_for_clang(prefix, _TRIPLE)
+        link_flags = link_flags + flags_for_clang(prefix, _TRIPLE) + ["-Wl,-rpath,{}/lib".format(prefix)]
+        ctx.file("precompiled.h", header, executable = False)
+    else:
+        ctx.file("precompiled.h", header + ctx.read(Label(":precompiled.h")), executable = False)
+        _precompile(ctx, tool_paths["gcc"], compile_flags, ctx.attr.last_flags)
     build = _BUILD.format(
+        name = ctx.name,
         compile_flags = compile_flags,
+        compiler = "clang" if ctx.attr.clang_variable else "gcc",
+        last_flags = ctx.attr.last_flags,
+        link_flags = link_flags,
+        own_headers = own_headers,
         opt_flags = _OPT_FLAGS,
         prefix = prefix,
         triple = _TRIPLE,
@@ -175,4 +200,12 @@ def _conda_toolchain_impl(ctx):
         )
     ctx.file("BUILD.bazel", build)
 
-conda_toolchain = repository_rule(implementation = _conda_toolchain_impl)
+conda_toolchain = repository_rule(
+    implementation = _conda_toolchain_impl,
+    attrs = {
+        "clang_variable": attr.string(doc = "Names a prefix whose Clang takes the place of GCC."),
+        "first_header": attr.label(doc = "Comes before all else in each file."),
+        "last_flags": attr.string_list(doc = "For the compiler, after those of each target."),
+        "link_flags": attr.string_list(),
+    },
+)

@@ -60,20 +60,51 @@ count_bazel_tests() {
   echo "${total[@]}"
 }
 
+# Makes the empty folder $1 for the sanitizers' reports, and holds it until this script ends. Daemons
+# that run as other users write there too.
+claim_report_folder() {
+  mkdir -p "$1"
+  [[ -O $1 && ! -L $1 ]] || die "$1 belongs to another user; remove it"
+  exec 8<"$1"
+  flock --nonblock 8 || die "another run of this sanitizer is using $1"
+  find "$1" -mindepth 1 -delete
+  chmod 1777 "$1"
+}
+
+# Shows the start of the first reports in the folder $1, and prints how many there are.
+count_reports() {
+  local report
+  local -a found
+  mapfile -t found < <(find "$1" -type f | sort)
+  for report in "${found[@]:0:5}"; do head --verbose --lines=60 "$report" >&2; done
+  [[ ${#found[@]} -eq 0 ]] || say "the sanitizer reported on ${#found[@]} processes; see $1"
+  echo "${#found[@]}"
+}
+
 dev_test() {
-  local tools python events passed failed skipped status=0
+  local tools python events passed failed skipped status=0 reports=
+  local -a config=()
+  if [[ ${1:-} == --sanitize ]]; then
+    [[ ${2:-} =~ ^(address|thread)$ ]] || die "usage: tools/dev test --sanitize address|thread [TARGETS]"
+    config=("--config=$2")
+    reports=/tmp/sandboxd-$2-reports # As in tools/sanitizers/reports.h.
+    claim_report_folder "$reports"
+    export SANDBOXD_TEST_TIME_FACTOR=${SANDBOXD_TEST_TIME_FACTOR:-4}
+    shift 2
+  fi
   tools=$(environment test) || exit
   python=$(environment python) || exit
   events=$(mktemp)
   [[ $# -gt 0 ]] || set -- //...
   # The tests mostly wait, so more of them run at once than there are cores. Compilers do not.
   local -r parallel=$(($(nproc) + 3))
-  bazel test --keep_going "--build_event_json_file=$events" \
+  bazel test "${config[@]}" --keep_going "--build_event_json_file=$events" \
     "--jobs=$parallel" "--local_test_jobs=$parallel" \
     --test_env=CI --test_env=SANDBOXD_TEST_TIME_FACTOR "--test_env=SANDBOXD_TEST_TOOLS=$tools" \
-    "--test_env=SANDBOXD_TEST_PYTHON=$python" "$@" >&2 || status=$?
+    "--test_env=SANDBOXD_TEST_PYTHON=$python" "$@" >&2 8<&- || status=$?
   read -r passed failed skipped < <(count_bazel_tests "$events")
   rm "$events"
+  [[ -z $reports ]] || failed=$((failed + $(count_reports "$reports")))
   # Bazel can also fail outside every test, for instance on a broken BUILD file.
   [[ $status -eq 0 || $failed -gt 0 ]] || failed=1
   report_test_counts "$passed" "$failed" "$skipped"

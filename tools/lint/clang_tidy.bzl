@@ -3,6 +3,7 @@
 load("@bazel_tools//tools/build_defs/cc:action_names.bzl", "ACTION_NAMES")
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
 load("//tools/bazel:batches.bzl", "find_sources", "libraries_beneath", "write_batches")
+load("//tools/bazel:toolchain.bzl", "flags_for_clang")
 
 # Set for whatever depends on Protocol Buffers. Those files spend most of their time on headers, so
 # they get them precompiled. For the others that is slower.
@@ -45,15 +46,9 @@ def _compiler_flags(ctx, context):
     forced = flags.index("-include")
     flags = flags[:forced] + flags[forced + 2:]
 
-    # Clang reads GCC's own C and C++ libraries. Warnings are the business of the real compiler.
+    # Warnings are the business of the real compiler.
     prefix, _, compiler = toolchain.compiler_executable.rpartition("/bin/")
-    triple = compiler.removesuffix("-gcc")
-    return flags + [
-        "--target=" + triple,
-        "--gcc-toolchain=" + prefix,
-        "--sysroot={}/{}/sysroot".format(prefix, triple),
-        "-w",
-    ]
+    return flags + flags_for_clang(prefix, compiler.removesuffix("-gcc")) + ["-w"]
 
 def _precompiled_impl(ctx):
     output = ctx.actions.declare_file(ctx.label.name + ".pch")
