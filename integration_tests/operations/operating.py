@@ -125,7 +125,7 @@ def issue(folder, name, *, by=None, names=None):
 
 
 @contextlib.contextmanager
-def _serving(answer, tls=None):
+def serving(answer, tls=None):
     class Handler(http.server.BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
 
@@ -164,7 +164,7 @@ def api_server(folder):
         request.server.seen.append(request.headers["Authorization"])
         return request.server.body
 
-    with _serving(answer, tls) as server:
+    with serving(answer, tls) as server:
         server.seen, server.body = [], b"hello"
         server.config = f"""
             [egress]
@@ -234,7 +234,7 @@ def registry_server(layer_by_name):
             "layers": [blob("layer.v1.tar", layer)],
         }
         paths[f"/v2/{name}/manifests/latest"] = json.dumps(manifest).encode()
-    with _serving(lambda request: paths.get(request.path, b"{}")) as server:
+    with serving(lambda request: paths.get(request.path, b"{}")) as server:
         server.host = f"127.0.0.1:{server.server_port}"
         server.config = f'[registries."{server.host}"]\nplain_http = true\n'
         yield server

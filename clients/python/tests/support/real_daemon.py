@@ -28,18 +28,23 @@ class Daemon:
         (self.folder / "config.toml").write_text(f"listen = {listen}\n{config}")
         self.process = None
 
-    def start(self):
-        """Returns once it serves, with the state and the socket that it had before."""
+    def spawn(self, argv, **options):
+        return subprocess.Popen(argv, **options)
+
+    def launch(self):
+        """Returns a file that gives a line once it serves, or ends if it does not."""
         reader, writer = os.pipe()
         argv = ["sandboxd", "--config", self.folder / "config.toml", "--ready-fd", str(writer)]
         argv += ["--state-dir", self.folder / "state"]
-        with open(reader, "rb", 0) as ready, open(self.folder / "log", "ab") as log:
-            try:
-                self.process = subprocess.Popen(
-                    argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=[writer]
-                )
-            finally:
-                os.close(writer)
+        with open(writer, "wb"), open(self.folder / "log", "ab") as log:
+            self.process = self.spawn(
+                argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=[writer]
+            )
+        return open(reader, "rb", 0)
+
+    def start(self):
+        """Returns once it serves, with the state and the socket that it had before."""
+        with self.launch() as ready:
             if not select.select([ready], [], [], PATIENCE)[0]:
                 self.kill()
             if self.process.poll() is not None or not ready.read(16):
