@@ -11,3 +11,6 @@ def pytest_collection_modifyitems(items):
     for item in items:
         item.add_marker(pytest.mark.timeout(5 * PATIENCE))
         item.add_marker(pytest.mark.skipif(unable, reason="This test needs root"))
+    # The daemon takes a minute to give up on a frozen guest, so the other tests run meanwhile.
+    order = {"test_holds_up_nobody_else": -1, "test_fails_its_calls_until_it_thaws": 1}
+    items.sort(key=lambda item: order.get(item.name, 0))

@@ -118,7 +118,7 @@ class Trial:
         self._connect()
         self._side_by_side(ModelledClient.recover, self._check_backend)
         self.check_trail()
-        await_none(self._strays, "left over from a crash", self.patience)
+        self.check_for_strays()
 
     def _check_backend(self) -> None:
         """What a crash leaves behind must not spoil the next start's probe."""
@@ -149,8 +149,11 @@ class Trial:
         if missing := due - found:
             raise Fault(f"the audit trail lacks {list(missing)}")
 
-    def _strays(self) -> object:
+    def check_for_strays(self) -> None:
         """The next start would sweep them up, so they are looked for after each."""
+        await_none(self._strays, "left over from a crash", self.patience)
+
+    def _strays(self) -> object:
         daemon = self.daemon
         held = [daemon.backend_files(), daemon.cgroups(), daemon.loop_devices()]
         known = {box for client in self.clients for box in client.boxes}

@@ -115,7 +115,11 @@ class Enclosure(Daemon):
     def _mount_disk(self) -> None:
         image, state = self.folder / "disk", self.folder / "state"
         options = "lazy_itable_init=1,lazy_journal_init=1"
-        ok(run(["/sbin/mkfs.ext4", "-qFm0", "-b4096", "-E", options, image, self._disk]))
+        ok(
+            run(
+                ["/sbin/mkfs.ext4", "-qFm0", "-b4096", "-E", options, image, self._disk]
+            )
+        )
         state.mkdir()
         ok(run(self.inside("mount", "-o", "loop,noinit_itable", image, state)))
         (self.state / "lost+found").rmdir()

@@ -189,7 +189,9 @@ class ModelledClient:
     def _on_record(self, action: str, box: str = "", detail: str = "") -> None:
         self.records.append((action, box, detail))
 
-    def _on_record_afterwards(self, action: str, box: str = "", detail: str = "") -> None:
+    def _on_record_afterwards(
+        self, action: str, box: str = "", detail: str = ""
+    ) -> None:
         """For a record that follows its action. A call that was cut may not have got to it."""
         if not self._repeating:
             self._on_record(action, box, detail)
