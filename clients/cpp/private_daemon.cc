@@ -16,7 +16,6 @@
 #include <cstdlib>
 #include <filesystem>
 #include <map>
-#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -27,6 +26,7 @@
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "clients/cpp/address.h"
+#include "clients/cpp/daemon_command.h"
 #include "clients/cpp/variable.h"
 
 namespace sandboxd::client {
@@ -39,16 +39,6 @@ constexpr int kReadyFd = 3;
 constexpr absl::Duration kStartTime = absl::Minutes(1);
 constexpr absl::Duration kStopTime = absl::Minutes(2);
 constexpr off_t kLogTailBytes = 4096;
-
-absl::StatusOr<std::string> FindDaemon() {
-  std::error_code unknown;
-  const fs::path beside = fs::read_symlink("/proc/self/exe", unknown).parent_path() / "sandboxd";
-  if (!unknown && IsProgram(beside)) return beside.string();
-  if (std::optional<std::string> found = FindOnPath("sandboxd")) return *std::move(found);
-  return absl::NotFoundError(
-      "found no `sandboxd` beside this program or on PATH; install it there, or name a running "
-      "daemon in SANDBOXD_ADDRESS");
-}
 
 // Workspaces lie in the state folder. They must hold programs, owners and more than fits in memory.
 bool SuitsWorkspaces(const std::string& directory) {
@@ -74,21 +64,6 @@ absl::StatusOr<std::string> MakeStateDirectory() {
   return absl::FailedPreconditionError(
       "found no folder for a private daemon's state; set XDG_CACHE_HOME to a short path that this "
       "user can write");
-}
-
-// The start of a command line that runs a program in a cgroup that it may divide, without which
-// there are no limits on cgroup v2. Empty where systemd does not hand those out.
-std::vector<std::string> DelegatedScope() {
-  const std::optional<std::string> systemd_run = FindOnPath("systemd-run");
-  if (!systemd_run || access("/run/systemd/system", F_OK) != 0 ||
-      access("/sys/fs/cgroup/cgroup.controllers", F_OK) != 0) {
-    return {};
-  }
-  std::vector<std::string> argv = {*systemd_run};
-  if (geteuid() != 0) argv.emplace_back("--user");
-  argv.insert(argv.end(),
-              {"--scope", "--quiet", "--collect", "--no-ask-password", "-p", "Delegate=yes", "--"});
-  return argv;
 }
 
 struct Pipe {

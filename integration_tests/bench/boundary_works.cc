@@ -2,8 +2,6 @@
 
 #include <array>
 #include <cstdint>
-#include <cstdlib>
-#include <filesystem>
 #include <fstream>
 #include <memory>
 #include <sstream>
@@ -15,6 +13,9 @@
 #include "base/status_macros.h"
 #include "clients/cpp/client.h"
 #include "integration_tests/bench/bare_stream.h"
+#include "integration_tests/bench/daemon.h"
+#include "integration_tests/bench/folder.h"
+#include "integration_tests/bench/host.h"
 #include "integration_tests/bench/processes.h"
 #include "integration_tests/bench/web_server.h"
 #include "integration_tests/harness/test_ca.h"
@@ -22,42 +23,8 @@
 namespace sandboxd::bench {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr std::string_view kHost = "bench.test";
 constexpr std::string_view kSecret = "made-up-4be07c19d2a85f36e0b7941cd8a2f563";
-
-// A private folder, which is removed with all that it holds.
-class Folder {
- public:
-  static absl::StatusOr<std::unique_ptr<Folder>> Make() {
-    std::string name = fs::temp_directory_path() / "sandboxd-bench-XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) return absl::ErrnoToStatus(errno, "make " + name);
-    return std::make_unique<Folder>(name);
-  }
-
-  explicit Folder(fs::path path) : path_(std::move(path)) {}
-  Folder(const Folder&) = delete;
-  Folder& operator=(const Folder&) = delete;
-  ~Folder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  const fs::path& path() const { return path_; }
-
-  absl::StatusOr<std::string> Write(std::string_view name, std::string_view text) const {
-    std::string file = path_ / name;
-    if (!(std::ofstream(file) << text << std::flush)) {
-      return absl::ErrnoToStatus(errno, "write " + file);
-    }
-    fs::permissions(file, fs::perms::owner_read | fs::perms::owner_write);
-    return file;
-  }
-
- private:
-  const fs::path path_;
-};
 
 enum class Way : uint8_t { kPlain, kTunnel, kIntercepted };
 
@@ -115,19 +82,15 @@ absl::Status CompareWithDirect(const Traffic& traffic, Row row, const Settings& 
   const std::string endpoint = absl::StrCat("127.0.0.1:", server->port());
 
   ASSIGN_OR_RETURN(const std::string secret, folder->Write("secret", kSecret));
-  ASSIGN_OR_RETURN(
-      const std::string config,
-      folder->Write(
-          "config.toml",
-          absl::StrCat("[egress]\nallow_private = ['", kHost, "']\nextra_roots = ['",
-                       ca.certificate_file().native(), "']\n[egress.hosts]\n'", kHost,
-                       traffic.way == Way::kPlain ? ":80" : ":443", "' = '", endpoint,
-                       "'\n[secrets.bench]\nfile = '", secret, "'\nhosts = ['", kHost, "']\n")));
-  ASSIGN_OR_RETURN(const Daemon daemon, StartDaemon(settings, config));
+  const std::string config = absl::StrCat(
+      "[egress]\nallow_private = ['", kHost, "']\nextra_roots = ['", ca.certificate_file().native(),
+      "']\n[egress.hosts]\n'", kHost, traffic.way == Way::kPlain ? ":80" : ":443", "' = '",
+      endpoint, "'\n[secrets.bench]\nfile = '", secret, "'\nhosts = ['", kHost, "']\n");
+  ASSIGN_OR_RETURN(Daemon daemon, Daemon::Start(settings.daemon, config));
   v1::CreateSandboxRequest request;
   request.mutable_network()->add_rules()->add_hosts(kHost);
   if (traffic.way == Way::kIntercepted) request.add_secrets("bench");
-  ASSIGN_OR_RETURN(const client::Sandbox sandbox, WarmSandbox(daemon.client, request, report));
+  ASSIGN_OR_RETURN(const client::Sandbox sandbox, WarmSandbox(daemon.client(), request, report));
 
   // Both print to a file, so that no reader is woken between two requests.
   const auto into_file = [](const std::string& file, std::vector<std::string> argv) {
@@ -151,14 +114,14 @@ absl::Status CompareWithDirect(const Traffic& traffic, Row row, const Settings& 
     return ReadTimes(traffic, times.str(), milliseconds);
   };
 
-  ASSIGN_OR_RETURN(const double before, ReadMebibytes(daemon.process->pid(), "status", "VmRSS"));
+  ASSIGN_OR_RETURN(const double before, ReadMebibytes(daemon.pid(), "status", "VmRSS"));
   RETURN_IF_ERROR(Interleave(proxied, direct, traffic.rounds, row));
-  ASSIGN_OR_RETURN(const double peak, ReadMebibytes(daemon.process->pid(), "status", "VmHWM"));
+  ASSIGN_OR_RETURN(const double peak, ReadMebibytes(daemon.pid(), "status", "VmHWM"));
   report.rows.push_back(row);
   if (traffic.requests == 1) {
     report.rows.push_back({row.name + "-growth", "MiB", {peak - before}, "", {}, 64});
   }
-  return daemon.process->Stop();
+  return daemon.Stop();
 }
 
 absl::Status MeasureDownload(Way way, const std::string& name, const Settings& settings,
@@ -237,27 +200,27 @@ absl::Status MeasureRequestWithSecret(const std::string& name, const Settings& s
                            .rounds = settings.quick ? 2 : 20,
                            .requests = settings.quick ? 11 : 251,
                            .bytes = 1024};
-  return CompareWithDirect(
-      traffic,
-      {.name = name, .unit = "ms", .yardstick = "direct", .target = 1, .by_difference = true},
-      settings, report);
+  return CompareWithDirect(traffic,
+                           {.name = name,
+                            .unit = "ms",
+                            .yardstick = "direct",
+                            .target = 1,
+                            .rule = Rule::kDifferenceAtMost},
+                           settings, report);
 }
 
 absl::Status MeasureExecUnderPolicy(const std::string& name, const Settings& settings,
                                     Report& report) {
-  ASSIGN_OR_RETURN(const std::unique_ptr<Folder> folder, Folder::Make());
-  ASSIGN_OR_RETURN(const std::string strict, folder->Write("strict.toml", OperatorsRules()));
-  ASSIGN_OR_RETURN(const std::string lax, folder->Write("lax.toml", "[audit]\nenabled = false\n"));
-  ASSIGN_OR_RETURN(const Daemon guarded, StartDaemon(settings, strict));
-  ASSIGN_OR_RETURN(const Daemon bare, StartDaemon(settings, lax));
-  ASSIGN_OR_RETURN(const auto ours, WarmSandbox(guarded.client, WithOwnRules(), report));
-  ASSIGN_OR_RETURN(const auto yardstick, WarmSandbox(bare.client, {}, report));
+  ASSIGN_OR_RETURN(Daemon guarded, Daemon::Start(settings.daemon, OperatorsRules()));
+  ASSIGN_OR_RETURN(Daemon bare, Daemon::Start(settings.daemon, "audit.enabled = false"));
+  ASSIGN_OR_RETURN(const auto ours, WarmSandbox(guarded.client(), WithOwnRules(), report));
+  ASSIGN_OR_RETURN(const auto yardstick, WarmSandbox(bare.client(), {}, report));
   Row row = {.name = name, .unit = "ms", .yardstick = "unguarded", .target = 1.1};
   RETURN_IF_ERROR(Interleave({[&] { return RunTrue(ours); }, [&] { return RunTrue(yardstick); }},
                              settings.quick ? 20 : 4000, row));
   report.rows.push_back(std::move(row));
-  RETURN_IF_ERROR(bare.process->Stop());
-  return guarded.process->Stop();
+  RETURN_IF_ERROR(bare.Stop());
+  return guarded.Stop();
 }
 
 }  // namespace sandboxd::bench

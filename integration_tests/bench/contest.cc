@@ -1,27 +1,11 @@
 #include "integration_tests/bench/contest.h"
 
-#include <chrono>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 
 namespace sandboxd::bench {
-absl::Status Time(const Step& step, std::vector<double>& milliseconds) {
-  const auto start = std::chrono::steady_clock::now();
-  RETURN_IF_ERROR(step());
-  const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
-  milliseconds.push_back(taken.count());
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Daemon> StartDaemon(const Settings& settings, const std::string& config_file) {
-  ASSIGN_OR_RETURN(auto process, client::PrivateDaemon::Start({settings.daemon, config_file}));
-  ASSIGN_OR_RETURN(auto client, client::Client::Connect({.address = process->address(),
-                                                         .retry_time = absl::Seconds(2)}));
-  RETURN_IF_ERROR(client.ListBackends());
-  return Daemon{std::move(process), std::move(client)};
-}
 
 absl::StatusOr<client::Sandbox> WarmSandbox(const client::Client& client,
                                             v1::CreateSandboxRequest request, Report& report) {
@@ -40,6 +24,25 @@ absl::Status CheckSuccess(const v1::Exec& exec) {
 absl::Status RunTrue(const client::Sandbox& sandbox) {
   ASSIGN_OR_RETURN(const v1::RunResponse run, sandbox.Run(client::Argv({std::string(kTrue)})));
   return CheckSuccess(run.exec());
+}
+
+Sampler Creating(const client::Client& client, v1::CreateSandboxRequest request, Report& report) {
+  return [client, request = std::move(request), &report](std::vector<double>& milliseconds) {
+    absl::StatusOr<client::Sandbox> sandbox;
+    RETURN_IF_ERROR(Time([&] { return (sandbox = WarmSandbox(client, request, report)).status(); },
+                         milliseconds));
+    if (sandbox->granted().from_pool() == request.template_().empty()) {
+      return absl::InternalError("a sandbox did not come from where it should");
+    }
+    return sandbox->Delete().status();
+  };
+}
+
+Sampler Repeated(int times, Sampler sampler) {
+  return [times, sampler = std::move(sampler)](std::vector<double>& milliseconds) {
+    for (int i = 0; i < times; ++i) RETURN_IF_ERROR(sampler(milliseconds));
+    return absl::OkStatus();
+  };
 }
 
 absl::Status Interleave(const Sampler& ours, const Sampler& yardstick, int rounds, Row& row) {

@@ -1,18 +1,17 @@
-// What all works share: a daemon, a sandbox, and taking turns with a yardstick.
+// What all works share: a sandbox, and taking turns with a yardstick.
 
 #ifndef INTEGRATION_TESTS_BENCH_CONTEST_H_
 #define INTEGRATION_TESTS_BENCH_CONTEST_H_
 
 #include <functional>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "clients/cpp/client.h"
-#include "clients/cpp/private_daemon.h"
 #include "integration_tests/bench/report.h"
+#include "integration_tests/bench/steps.h"
 
 namespace sandboxd::bench {
 
@@ -23,15 +22,10 @@ struct Settings {
   std::string bwrap;
   std::string python;       // One that has the client.
   std::string python_runs;  // The path of python_runs.py.
+  std::string dev;          // The path of tools/dev, which can start a Docker engine.
   bool quick = false;
+  bool skip_without_docker = false;
 };
-
-struct Daemon {
-  std::unique_ptr<client::PrivateDaemon> process;
-  client::Client client;  // Its channel is open.
-};
-
-absl::StatusOr<Daemon> StartDaemon(const Settings& settings, const std::string& config_file = "");
 
 // A sandbox that has run one command. Tells `report` if its default limits are not enforced.
 absl::StatusOr<client::Sandbox> WarmSandbox(const client::Client& client,
@@ -40,13 +34,13 @@ absl::StatusOr<client::Sandbox> WarmSandbox(const client::Client& client,
 absl::Status CheckSuccess(const v1::Exec& exec);
 absl::Status RunTrue(const client::Sandbox& sandbox);
 
-using Step = std::function<absl::Status()>;
-
 // Does some work, and adds how long it took, in one sample or in several.
 using Sampler = std::function<absl::Status(std::vector<double>& milliseconds)>;
 
-// Does `step`, and adds how long it took.
-absl::Status Time(const Step& step, std::vector<double>& milliseconds);
+// Times WarmSandbox, and then deletes the sandbox. With a template, it must come from a pool.
+Sampler Creating(const client::Client& client, v1::CreateSandboxRequest request, Report& report);
+
+Sampler Repeated(int times, Sampler sampler);
 
 struct Contest {
   Step ours;

@@ -1,33 +1,30 @@
 #include "integration_tests/bench/docker_works.h"
 
+#include <unistd.h>
+
 #include <array>
-#include <cstdlib>
+#include <fstream>
+#include <functional>
 #include <optional>
+#include <sstream>
 #include <utility>
 #include <vector>
 
 #include "backends/docker/engine.h"
 #include "base/async/task_group.h"
 #include "base/status_macros.h"
+#include "integration_tests/bench/daemon.h"
+#include "integration_tests/bench/processes.h"
 
 namespace sandboxd::bench {
 namespace {
 
 // A daemon, and the engine's API as anyone would use it.
 struct DockerRivals {
-  static absl::StatusOr<DockerRivals> Start(const Settings& settings) {
-    const char* const variable = std::getenv("SANDBOXD_TEST_DOCKER");
-    if (variable == nullptr) return absl::FailedPreconditionError("no engine was started for it");
-    const std::string folder = variable;
-    ASSIGN_OR_RETURN(auto client, http::Client::For({.unix_socket = folder + "/docker.sock"}));
-    ASSIGN_OR_RETURN(Daemon daemon, StartDaemon(settings, folder + "/sandboxd.toml"));
-    return DockerRivals{std::move(daemon), docker::Engine(std::move(client))};
-  }
-
   absl::Status CreateSandbox() {
     v1::CreateSandboxRequest request;
     request.set_backend("docker");
-    ASSIGN_OR_RETURN(sandbox, daemon.client.Create(request));
+    ASSIGN_OR_RETURN(sandbox, daemon.client().Create(request));
     return absl::OkStatus();
   }
 
@@ -65,11 +62,7 @@ struct DockerRivals {
   std::string container;  // Its path in the API.
 };
 
-}  // namespace
-
-absl::Status MeasureCreateOnDocker(const std::string& name, const Settings& settings,
-                                   Report& report) {
-  ASSIGN_OR_RETURN(DockerRivals rivals, DockerRivals::Start(settings));
+absl::Status CompareCreateOnDocker(DockerRivals& rivals, int rounds, Row& row) {
   const Sampler ours = [&](std::vector<double>& milliseconds) {
     RETURN_IF_ERROR(Time([&] { return rivals.CreateSandbox(); }, milliseconds));
     RETURN_IF_ERROR(RunTrue(*rivals.sandbox));
@@ -79,24 +72,71 @@ absl::Status MeasureCreateOnDocker(const std::string& name, const Settings& sett
     RETURN_IF_ERROR(Time([&] { return RunLoopUntilDone(rivals.CreateContainer()); }, milliseconds));
     return rivals.RemoveContainer();
   };
-  Row row = {.name = name, .unit = "ms", .yardstick = "Docker", .target = 1.2};
-  RETURN_IF_ERROR(Interleave(ours, theirs, settings.quick ? 5 : 50, row));
-  report.rows.push_back(std::move(row));
-  return rivals.daemon.process->Stop();
+  return Interleave(ours, theirs, rounds, row);
 }
 
-absl::Status MeasureExecOnDocker(const std::string& name, const Settings& settings,
-                                 Report& report) {
-  ASSIGN_OR_RETURN(DockerRivals rivals, DockerRivals::Start(settings));
+absl::Status CompareExecOnDocker(DockerRivals& rivals, int rounds, Row& row) {
   RETURN_IF_ERROR(rivals.CreateSandbox());
   RETURN_IF_ERROR(RunLoopUntilDone(rivals.CreateContainer()));
   const Contest contest = {[&] { return RunTrue(*rivals.sandbox); },
                            [&] { return RunLoopUntilDone(rivals.ExecInContainer()); }};
-  Row row = {.name = name, .unit = "ms", .yardstick = "Docker", .target = 0.1};
-  RETURN_IF_ERROR(Interleave(contest, settings.quick ? 20 : 200, row));
+  RETURN_IF_ERROR(Interleave(contest, 4 * rounds, row));
+  return rivals.RemoveContainer();
+}
+
+absl::Status CompareLinuxCreate(Report& report, DockerRivals& rivals, int rounds, Row& row) {
+  const auto create_and_exec = [&] {
+    RETURN_IF_ERROR(RunLoopUntilDone(rivals.CreateContainer()));
+    return RunLoopUntilDone(rivals.ExecInContainer());
+  };
+  const Sampler theirs = [&](std::vector<double>& milliseconds) {
+    RETURN_IF_ERROR(Time(create_and_exec, milliseconds));
+    return rivals.RemoveContainer();
+  };
+  return Interleave(Repeated(10, Creating(rivals.daemon.client(), {}, report)), theirs, rounds,
+                    row);
+}
+
+// The engine runs only for this work, since even its idling would disturb the others.
+absl::Status WithEngine(const std::function<absl::Status(DockerRivals&, int, Row&)>& compare,
+                        const std::string& name, double target, const Settings& settings,
+                        Report& report) {
+  ASSIGN_OR_RETURN(const auto engine, Companion::Start({settings.dev, "bench", "--serve-docker"}));
+  const absl::StatusOr<std::string> folder = engine->ReadLine();
+  if (!folder.ok()) {
+    const std::string cause =
+        geteuid() == 0 ? "its Docker engine did not start" : "its Docker engine needs root";
+    if (!settings.skip_without_docker) return absl::FailedPreconditionError(cause);
+    report.unmeasured.push_back({name, cause});
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(auto client, http::Client::For({.unix_socket = *folder + "/docker.sock"}));
+  std::ostringstream config;
+  config << std::ifstream(*folder + "/sandboxd.toml").rdbuf();
+  ASSIGN_OR_RETURN(Daemon daemon, Daemon::Start(settings.daemon, config.str()));
+  DockerRivals rivals = {std::move(daemon), docker::Engine(std::move(client))};
+  Row row = {.name = name, .unit = "ms", .yardstick = "Docker", .target = target};
+  RETURN_IF_ERROR(compare(rivals, settings.quick ? 2 : 50, row));
   report.rows.push_back(std::move(row));
-  RETURN_IF_ERROR(rivals.RemoveContainer());
-  return rivals.daemon.process->Stop();
+  return rivals.daemon.Stop();
+}
+
+}  // namespace
+
+absl::Status MeasureCreateBesideDocker(const std::string& name, const Settings& settings,
+                                       Report& report) {
+  return WithEngine(std::bind_front(CompareLinuxCreate, std::ref(report)), name, 1.0 / 40, settings,
+                    report);
+}
+
+absl::Status MeasureCreateOnDocker(const std::string& name, const Settings& settings,
+                                   Report& report) {
+  return WithEngine(CompareCreateOnDocker, name, 1.2, settings, report);
+}
+
+absl::Status MeasureExecOnDocker(const std::string& name, const Settings& settings,
+                                 Report& report) {
+  return WithEngine(CompareExecOnDocker, name, 0.1, settings, report);
 }
 
 }  // namespace sandboxd::bench

@@ -11,6 +11,11 @@
 
 namespace sandboxd::bench {
 
+// A sandbox of the `linux` backend.
+absl::Status MeasureCreateBesideDocker(const std::string& name, const Settings& settings,
+                                       Report& report);
+
+// Sandboxes of the `docker` backend.
 absl::Status MeasureCreateOnDocker(const std::string& name, const Settings& settings,
                                    Report& report);
 absl::Status MeasureExecOnDocker(const std::string& name, const Settings& settings, Report& report);

@@ -1,62 +1,38 @@
 #include "integration_tests/bench/processes.h"
 
+#include <fcntl.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
-#include <map>
-#include <set>
+#include <array>
+#include <cerrno>
+#include <utility>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
+#include "absl/cleanup/cleanup.h"
 #include "base/status_macros.h"
+#include "base/unique_fd.h"
 
 namespace sandboxd::bench {
 namespace {
 
-absl::StatusOr<int64_t> ReadNumber(pid_t pid, std::string_view file, std::string_view field) {
-  const std::string path = absl::StrCat("/proc/", pid, "/", file);
-  const std::string label = absl::StrCat(field, ":");
-  std::ifstream words(path);
-  int64_t number = 0;
-  for (std::string word; words >> word;) {
-    if (word == label && words >> number) return number;
-  }
-  return absl::NotFoundError(absl::StrCat("cannot read ", field, " in ", path));
-}
-
-std::multimap<pid_t, pid_t> ChildrenByParent() {
-  std::multimap<pid_t, pid_t> children;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
-    pid_t pid = 0;
-    // A zombie has no memory, and so no VmRSS.
-    if (!absl::SimpleAtoi(entry.path().filename().string(), &pid) ||
-        !ReadNumber(pid, "status", "VmRSS").ok()) {
-      continue;
-    }
-    children.emplace(ReadNumber(pid, "status", "PPid").value_or(0), pid);
-  }
-  return children;
+absl::StatusOr<pid_t> SpawnWith(std::vector<std::string> argv,
+                                const posix_spawn_file_actions_t* actions,
+                                const posix_spawnattr_t* attributes) {
+  std::vector<char*> words(argv.size() + 1);
+  std::ranges::transform(argv, words.begin(), [](std::string& word) { return word.data(); });
+  pid_t pid = 0;
+  const int error = posix_spawn(&pid, words[0], actions, attributes, words.data(), environ);
+  if (error != 0) return absl::ErrnoToStatus(error, "start " + argv[0]);
+  return pid;
 }
 
 }  // namespace
 
-absl::StatusOr<pid_t> Spawn(std::vector<std::string> argv, int socket) {
-  std::vector<char*> words(argv.size() + 1);
-  std::ranges::transform(argv, words.begin(), [](std::string& word) { return word.data(); });
-  pid_t pid = 0;
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO}) {
-    if (socket >= 0) posix_spawn_file_actions_adddup2(&actions, socket, stream);
-  }
-  const int error = posix_spawn(&pid, words[0], &actions, nullptr, words.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return absl::ErrnoToStatus(error, "start " + argv[0]);
-  return pid;
+absl::StatusOr<pid_t> Spawn(std::vector<std::string> argv) {
+  return SpawnWith(std::move(argv), nullptr, nullptr);
 }
 
 absl::Status SpawnAndWait(const std::vector<std::string>& argv) {
@@ -66,26 +42,49 @@ absl::Status SpawnAndWait(const std::vector<std::string>& argv) {
   return absl::InternalError(argv[0] + " failed");
 }
 
-absl::StatusOr<double> ReadMebibytes(pid_t pid, std::string_view file, std::string_view field) {
-  ASSIGN_OR_RETURN(const int64_t kibibytes, ReadNumber(pid, file, field));
-  return static_cast<double>(kibibytes) / 1024;
+absl::StatusOr<std::unique_ptr<Companion>> Companion::Start(std::vector<std::string> argv,
+                                                            const std::string& log_file) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return absl::ErrnoToStatus(errno, "make a socket pair");
+  }
+  UniqueFd ours(ends[0]);
+  const UniqueFd theirs(ends[1]);
+  posix_spawn_file_actions_t actions;
+  posix_spawnattr_t attributes;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawnattr_init(&attributes);
+  const absl::Cleanup release = [&] {
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+  };
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+  posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDOUT_FILENO);
+  if (!log_file.empty()) {
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log_file.c_str(),
+                                     O_WRONLY | O_CREAT | O_APPEND, 0600);
+  }
+  ASSIGN_OR_RETURN(const pid_t pid, SpawnWith(std::move(argv), &actions, &attributes));
+  return std::make_unique<Companion>(pid, fdopen(ours.Release(), "r"));
 }
 
-absl::StatusOr<double> TreePssMebibytes(std::vector<pid_t> roots) {
-  const std::multimap<pid_t, pid_t> children = ChildrenByParent();
-  std::set<pid_t> counted;
-  double total = 0;
-  while (!roots.empty()) {
-    const pid_t pid = roots.back();
-    roots.pop_back();
-    if (!counted.insert(pid).second) continue;
-    ASSIGN_OR_RETURN(const double own, ReadMebibytes(pid, "smaps_rollup", "Pss"));
-    total += own;
-    for (auto [child, end] = children.equal_range(pid); child != end; ++child) {
-      roots.push_back(child->second);
-    }
+Companion::~Companion() {
+  shutdown(fileno(socket_), SHUT_WR);
+  waitpid(pid_, nullptr, 0);
+  std::fclose(socket_);
+}
+
+void Companion::WriteLine(const std::string& line) {
+  dprintf(fileno(socket_), "%s\n", line.c_str());
+}
+
+absl::StatusOr<std::string> Companion::ReadLine() {
+  std::string line;
+  for (int byte = 0; (byte = std::fgetc(socket_)) != EOF; line += static_cast<char>(byte)) {
+    if (byte == '\n') return line;
   }
-  return total;
+  return absl::UnavailableError("a program that the benchmark started has ended early");
 }
 
 }  // namespace sandboxd::bench

@@ -1,19 +1,11 @@
 #include "integration_tests/bench/python_works.h"
 
-#include <sys/socket.h>
-#include <sys/wait.h>
-
-#include <array>
-#include <cerrno>
-#include <cstdio>
-#include <memory>
 #include <utility>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
 #include "base/status_macros.h"
-#include "base/unique_fd.h"
+#include "integration_tests/bench/daemon.h"
 #include "integration_tests/bench/processes.h"
 
 namespace sandboxd::bench {
@@ -21,15 +13,11 @@ namespace {
 
 constexpr int kRunsPerTurn = 10;
 
-using File = std::unique_ptr<FILE, decltype([](FILE* file) { std::fclose(file); })>;
-
 // Talks to python_runs.py.
-absl::Status TakeTurn(FILE* python, std::vector<double>& milliseconds) {
-  dprintf(fileno(python), "%d\n", kRunsPerTurn);
+absl::Status TakeTurn(Companion* python, std::vector<double>& milliseconds) {
+  python->WriteLine(std::to_string(kRunsPerTurn));
   for (int run = 0; run < kRunsPerTurn; ++run) {
-    std::array<char, 64> line{};
-    if (std::fgets(line.data(), line.size(), python) == nullptr ||
-        !absl::SimpleAtod(line.data(), &milliseconds.emplace_back())) {
+    if (!absl::SimpleAtod(python->ReadLine().value_or(""), &milliseconds.emplace_back())) {
       return absl::InternalError("the Python client failed");
     }
   }
@@ -40,35 +28,22 @@ absl::Status TakeTurn(FILE* python, std::vector<double>& milliseconds) {
 
 absl::Status MeasureExecFromPython(const std::string& name, const Settings& settings,
                                    Report& report) {
-  ASSIGN_OR_RETURN(const Daemon daemon, StartDaemon(settings));
-  ASSIGN_OR_RETURN(const client::Sandbox sandbox, WarmSandbox(daemon.client, {}, report));
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    return absl::ErrnoToStatus(errno, "make a socket pair");
-  }
-  const File python(fdopen(ends[0], "r"));
-  UniqueFd theirs(ends[1]);
-  ASSIGN_OR_RETURN(const pid_t pid, Spawn({settings.python, settings.python_runs,
-                                           name.ends_with("-async") ? "async" : "sync",
-                                           daemon.process->address(), sandbox.id()},
-                                          theirs.get()));
-  theirs.Reset();
-  const absl::Cleanup end_python = [&] {
-    shutdown(ends[0], SHUT_WR);
-    waitpid(pid, nullptr, 0);
-  };
-
-  const auto from_cpp = [&](std::vector<double>& milliseconds) -> absl::Status {
-    for (int run = 0; run < kRunsPerTurn; ++run) {
-      RETURN_IF_ERROR(Time([&] { return RunTrue(sandbox); }, milliseconds));
-    }
-    return absl::OkStatus();
-  };
-  Row row = {.name = name, .unit = "ms", .yardstick = "exec", .target = 0.5, .by_difference = true};
+  ASSIGN_OR_RETURN(Daemon daemon, Daemon::Start(settings.daemon));
+  ASSIGN_OR_RETURN(const client::Sandbox sandbox, WarmSandbox(daemon.client(), {}, report));
+  ASSIGN_OR_RETURN(const auto python, Companion::Start({settings.python, settings.python_runs,
+                                                        name.ends_with("-async") ? "async" : "sync",
+                                                        daemon.address(), sandbox.id()}));
+  const Sampler from_cpp =
+      Repeated(kRunsPerTurn, std::bind_front(Time, [&] { return RunTrue(sandbox); }));
+  Row row = {.name = name,
+             .unit = "ms",
+             .yardstick = "exec",
+             .target = 0.5,
+             .rule = Rule::kDifferenceAtMost};
   RETURN_IF_ERROR(
       Interleave(std::bind_front(TakeTurn, python.get()), from_cpp, settings.quick ? 2 : 200, row));
   report.rows.push_back(std::move(row));
-  return daemon.process->Stop();
+  return daemon.Stop();
 }
 
 }  // namespace sandboxd::bench

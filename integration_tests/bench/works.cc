@@ -2,14 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string_view>
 #include <utility>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "clients/cpp/client.h"
@@ -17,9 +14,13 @@
 #include "integration_tests/bench/bare_stream.h"
 #include "integration_tests/bench/boundary_works.h"
 #include "integration_tests/bench/contest.h"
+#include "integration_tests/bench/create_works.h"
+#include "integration_tests/bench/daemon.h"
 #include "integration_tests/bench/docker_works.h"
+#include "integration_tests/bench/host.h"
 #include "integration_tests/bench/processes.h"
 #include "integration_tests/bench/python_works.h"
+#include "integration_tests/bench/scale_works.h"
 #include "integration_tests/bench/workspace_works.h"
 
 namespace sandboxd::bench {
@@ -30,58 +31,29 @@ using client::Sandbox;
 constexpr std::string_view kFile = "payload";
 
 struct Sizes {
-  int creates;
   int execs;
-  int idle_sandboxes;
   int transfers;
   uint64_t transfer_bytes;
 };
 
-constexpr Sizes kFull = {300, 2000, 500, 5, uint64_t{1} << 30};
-constexpr Sizes kQuick = {5, 20, 10, 1, uint64_t{16} << 20};
-
-std::vector<std::string> BwrapTrue(const std::string& bwrap) {
-  std::vector<std::string> argv = {bwrap, "--unshare-all", "--ro-bind", "/usr", "/usr"};
-  for (const std::string path : {"/bin", "/lib", "/lib64"}) {
-    if (std::filesystem::is_symlink(path)) {
-      argv.insert(argv.end(), {"--symlink", std::filesystem::read_symlink(path), path});
-    } else {
-      argv.insert(argv.end(), {"--ro-bind-try", path, path});
-    }
-  }
-  argv.insert(argv.end(),
-              {"--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", std::string(kTrue)});
-  return argv;
-}
+constexpr Sizes kFull = {2000, 5, uint64_t{1} << 30};
+constexpr Sizes kQuick = {20, 1, uint64_t{16} << 20};
 
 class Bench {
  public:
   Bench(std::string name, const Settings& settings, client::Client client, pid_t daemon,
         Report& report)
       : name_(std::move(name)),
-        bwrap_(settings.bwrap),
         sizes_(settings.quick ? kQuick : kFull),
         client_(std::move(client)),
         daemon_(daemon),
         report_(report) {}
 
-  absl::Status Create() {
-    const std::vector<std::string> bwrap = BwrapTrue(bwrap_);
-    std::optional<Sandbox> sandbox;
-    const auto create = [&]() -> absl::Status {
-      ASSIGN_OR_RETURN(sandbox, NewSandbox());
-      return absl::OkStatus();
-    };
-    return Compare(
-        {create, [&] { return SpawnAndWait(bwrap); }, [&] { return sandbox->Delete().status(); }},
-        sizes_.creates, "bwrap", 1.5);
-  }
-
   absl::Status Exec() {
     ASSIGN_OR_RETURN(const Sandbox sandbox, NewSandbox());
     return Compare(
         {[&] { return RunTrue(sandbox); }, [] { return SpawnAndWait({std::string(kTrue)}); }},
-        sizes_.execs, "spawn", 3);
+        sizes_.execs, "spawn", 2);
   }
 
   absl::Status Cell() {
@@ -93,21 +65,7 @@ class Bench {
       return absl::InternalError("an empty cell did not succeed");
     };
     RETURN_IF_ERROR(Compare({run, [&] { return RunTrue(sandbox); }}, sizes_.execs, "exec", 2));
-    report_.rows.back().by_difference = true;
-    return absl::OkStatus();
-  }
-
-  absl::Status IdleMemory() {
-    std::vector<pid_t> roots = {daemon_};
-    ASSIGN_OR_RETURN(const double before, TreePssMebibytes(roots));
-    for (int i = 0; i < sizes_.idle_sandboxes; ++i) {
-      ASSIGN_OR_RETURN(const Sandbox sandbox, NewSandbox());
-      if (!absl::SimpleAtoi(sandbox.granted().native_id(), &roots.emplace_back())) {
-        return absl::InternalError("the native id of a sandbox is no process id");
-      }
-    }
-    ASSIGN_OR_RETURN(const double after, TreePssMebibytes(roots));
-    report_.rows.push_back({name_, "MiB", {(after - before) / sizes_.idle_sandboxes}, "", {}, 1.5});
+    report_.rows.back().rule = Rule::kDifferenceAtMost;
     return absl::OkStatus();
   }
 
@@ -180,14 +138,13 @@ class Bench {
     ASSIGN_OR_RETURN(const std::unique_ptr<BareStream> bare, BareStream::Start());
     contest.yardstick = [&] { return std::invoke(direction, *bare, sizes_.transfer_bytes); };
     ASSIGN_OR_RETURN(const double before, ReadMebibytes(daemon_, "status", "VmRSS"));
-    RETURN_IF_ERROR(Compare(contest, sizes_.transfers, "grpc", 2));
+    RETURN_IF_ERROR(Compare(contest, sizes_.transfers, "grpc", 1.4));
     ASSIGN_OR_RETURN(const double peak, ReadMebibytes(daemon_, "status", "VmHWM"));
     report_.rows.push_back({name_ + "-growth", "MiB", {peak - before}, "", {}, 64});
     return absl::OkStatus();
   }
 
   const std::string name_;
-  const std::string bwrap_;
   const Sizes sizes_;
   const client::Client client_;
   const pid_t daemon_;
@@ -196,10 +153,10 @@ class Bench {
 
 template <absl::Status (Bench::*Method)()>
 absl::Status WithNoConfig(const std::string& name, const Settings& settings, Report& report) {
-  ASSIGN_OR_RETURN(const Daemon daemon, StartDaemon(settings));
-  Bench bench(name, settings, daemon.client, daemon.process->pid(), report);
+  ASSIGN_OR_RETURN(Daemon daemon, Daemon::Start(settings.daemon));
+  Bench bench(name, settings, daemon.client(), daemon.pid(), report);
   RETURN_IF_ERROR(std::invoke(Method, bench));
-  return daemon.process->Stop();
+  return daemon.Stop();
 }
 
 struct Work {
@@ -208,7 +165,9 @@ struct Work {
 };
 
 constexpr auto kWorks = std::to_array<Work>({
-    {"create", WithNoConfig<&Bench::Create>},
+    {"create", MeasureCreate},
+    {"create-beside-docker", MeasureCreateBesideDocker},
+    {"pool", MeasureCreateFromPool},
     {"exec", WithNoConfig<&Bench::Exec>},
     {"exec-python", MeasureExecFromPython},
     {"exec-python-async", MeasureExecFromPython},
@@ -216,7 +175,6 @@ constexpr auto kWorks = std::to_array<Work>({
     {"create-image", MeasureCreateFromImage},
     {"fork", MeasureFork},
     {"snapshot", MeasureSnapshot},
-    {"idle-memory", WithNoConfig<&Bench::IdleMemory>},
     {"exec-output", WithNoConfig<&Bench::ExecOutput>},
     {"file-write", WithNoConfig<&Bench::FileWrite>},
     {"file-read", WithNoConfig<&Bench::FileRead>},
@@ -227,6 +185,9 @@ constexpr auto kWorks = std::to_array<Work>({
     {"exec-policy", MeasureExecUnderPolicy},
     {"docker-create", MeasureCreateOnDocker},
     {"docker-exec", MeasureExecOnDocker},
+    {"churn", MeasureChurn},
+    {"crowd", MeasureCrowd},
+    {"fake", MeasureLookups},
 });
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <optional>
 #include <utility>
 #include <vector>
 
@@ -10,6 +9,7 @@
 #include "absl/time/clock.h"
 #include "base/status_macros.h"
 #include "clients/cpp/storage.h"
+#include "integration_tests/bench/daemon.h"
 
 namespace sandboxd::bench {
 namespace {
@@ -35,7 +35,7 @@ absl::Status RunScript(const client::Sandbox& sandbox, const std::string& script
 
 absl::StatusOr<client::Sandbox> FilledSandbox(const Daemon& daemon, const std::string& script,
                                               Report& report) {
-  ASSIGN_OR_RETURN(client::Sandbox sandbox, WarmSandbox(daemon.client, {}, report));
+  ASSIGN_OR_RETURN(client::Sandbox sandbox, WarmSandbox(daemon.client(), {}, report));
   RETURN_IF_ERROR(RunScript(sandbox, script));
   return sandbox;
 }
@@ -43,7 +43,7 @@ absl::StatusOr<client::Sandbox> FilledSandbox(const Daemon& daemon, const std::s
 absl::StatusOr<v1::Snapshot> SnapshotOf(const Daemon& daemon, const client::Sandbox& sandbox) {
   v1::CreateSnapshotRequest request;
   request.set_sandbox_id(sandbox.id());
-  return client::Storage(daemon.client).CreateSnapshot(request);
+  return client::Storage(daemon.client()).CreateSnapshot(request);
 }
 
 // Adds how long `timed` takes, and then calls `tidy`.
@@ -56,18 +56,10 @@ Sampler Timed(Step timed, Step tidy) {
 
 absl::Status CompareCreates(const Daemon& daemon, const v1::CreateSandboxRequest& request,
                             const std::string& name, const Settings& settings, Report& report) {
-  std::optional<client::Sandbox> sandbox;
-  const auto creating = [&](const v1::CreateSandboxRequest& wanted) {
-    return Timed(
-        [&, wanted]() -> absl::Status {
-          ASSIGN_OR_RETURN(sandbox, WarmSandbox(daemon.client, wanted, report));
-          return absl::OkStatus();
-        },
-        [&] { return sandbox->Delete().status(); });
-  };
   sync();
   Row row = {.name = name, .unit = "ms", .yardstick = "create", .target = 1.5};
-  RETURN_IF_ERROR(Interleave(creating(request), creating({}), settings.quick ? 5 : 300, row));
+  RETURN_IF_ERROR(Interleave(Creating(daemon.client(), request, report),
+                             Creating(daemon.client(), {}, report), settings.quick ? 5 : 300, row));
   report.rows.push_back(std::move(row));
   return absl::OkStatus();
 }
@@ -76,7 +68,7 @@ absl::Status CompareCreates(const Daemon& daemon, const v1::CreateSandboxRequest
 
 absl::Status MeasureCreateFromImage(const std::string& name, const Settings& settings,
                                     Report& report) {
-  ASSIGN_OR_RETURN(const Daemon daemon, StartDaemon(settings));
+  ASSIGN_OR_RETURN(Daemon daemon, Daemon::Start(settings.daemon));
   ASSIGN_OR_RETURN(
       const client::Sandbox builder,
       FilledSandbox(daemon, FillScript(settings.quick ? 4 : 100) + kSaveScript, report));
@@ -85,14 +77,14 @@ absl::Status MeasureCreateFromImage(const std::string& name, const Settings& set
   v1::CreateSandboxRequest request;
   request.set_image("bench");
   RETURN_IF_ERROR(
-      client::Storage(daemon.client)
+      client::Storage(daemon.client())
           .ImportImage([&](const auto& write) { return write(archive); }, request.image()));
   RETURN_IF_ERROR(CompareCreates(daemon, request, name, settings, report));
-  return daemon.process->Stop();
+  return daemon.Stop();
 }
 
 absl::Status MeasureFork(const std::string& name, const Settings& settings, Report& report) {
-  ASSIGN_OR_RETURN(const Daemon daemon, StartDaemon(settings));
+  ASSIGN_OR_RETURN(Daemon daemon, Daemon::Start(settings.daemon));
   ASSIGN_OR_RETURN(const client::Sandbox parent,
                    FilledSandbox(daemon, FillScript(settings.quick ? 4 : 1024), report));
   ASSIGN_OR_RETURN(const v1::Snapshot snapshot, SnapshotOf(daemon, parent));
@@ -103,20 +95,20 @@ absl::Status MeasureFork(const std::string& name, const Settings& settings, Repo
 
   Row disk = {.name = name + "-disk", .unit = "MiB", .target = 1};
   for (int i = 0; i < (settings.quick ? 5 : 100); ++i) {
-    ASSIGN_OR_RETURN(const client::Sandbox fork, WarmSandbox(daemon.client, request, report));
+    ASSIGN_OR_RETURN(const client::Sandbox fork, WarmSandbox(daemon.client(), request, report));
     ASSIGN_OR_RETURN(const v1::Usage usage, fork.GetUsage());
     disk.samples.push_back(static_cast<double>(usage.disk_bytes()) / (1 << 20));
   }
   report.rows.push_back(std::move(disk));
-  return daemon.process->Stop();
+  return daemon.Stop();
 }
 
 absl::Status MeasureSnapshot(const std::string& name, const Settings& settings, Report& report) {
-  ASSIGN_OR_RETURN(const Daemon daemon, StartDaemon(settings));
+  ASSIGN_OR_RETURN(Daemon daemon, Daemon::Start(settings.daemon));
   // So that the limit on memory does not slow the yardstick.
   v1::CreateSandboxRequest roomy;
   roomy.mutable_resources()->set_memory_bytes(uint64_t{64} << 30U);
-  ASSIGN_OR_RETURN(const client::Sandbox sandbox, WarmSandbox(daemon.client, roomy, report));
+  ASSIGN_OR_RETURN(const client::Sandbox sandbox, WarmSandbox(daemon.client(), roomy, report));
   RETURN_IF_ERROR(RunScript(sandbox, FillScript(settings.quick ? 4 : 1024) + "sync"));
   std::string id;
   const auto take = [&]() -> absl::Status {
@@ -126,7 +118,7 @@ absl::Status MeasureSnapshot(const std::string& name, const Settings& settings, 
   };
   // The daemon removes the files in the background.
   const auto forget = [&] {
-    RETURN_IF_ERROR(client::Storage(daemon.client).DeleteSnapshot(id));
+    RETURN_IF_ERROR(client::Storage(daemon.client()).DeleteSnapshot(id));
     absl::SleepFor(absl::Milliseconds(settings.quick ? 100 : 2000));
     return RunScript(sandbox, "sync");
   };
@@ -136,7 +128,7 @@ absl::Status MeasureSnapshot(const std::string& name, const Settings& settings, 
                                    [&] { return RunScript(sandbox, "rm -r /tmp/copy; sync"); }),
                              settings.quick ? 1 : 5, row));
   report.rows.push_back(std::move(row));
-  return daemon.process->Stop();
+  return daemon.Stop();
 }
 
 }  // namespace sandboxd::bench
