@@ -31,7 +31,7 @@ Sampler Creating(const client::Client& client, v1::CreateSandboxRequest request,
     absl::StatusOr<client::Sandbox> sandbox;
     RETURN_IF_ERROR(Time([&] { return (sandbox = WarmSandbox(client, request, report)).status(); },
                          milliseconds));
-    if (sandbox->granted().from_pool() == request.template_().empty()) {
+    if (sandbox->granted().from_pool() == request.template_name().empty()) {
       return absl::InternalError("a sandbox did not come from where it should");
     }
     return sandbox->Delete().status();

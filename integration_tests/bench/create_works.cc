@@ -97,7 +97,7 @@ absl::Status MeasureCreateFromPool(const std::string& name, const Settings& sett
   std::ifstream log(daemon.log_file());
   RETURN_IF_ERROR(AwaitFullPool(log));
   v1::CreateSandboxRequest request;
-  request.set_template_("bench");
+  request.set_template_name("bench");
   const Sampler claim = Creating(daemon.client(), request, report);
   // The refill may slow sandboxd's turn, but not the yardstick's.
   const Sampler ours = [&](std::vector<double>& milliseconds) {

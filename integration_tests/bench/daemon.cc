@@ -1,14 +1,23 @@
 #include "integration_tests/bench/daemon.h"
 
 #include <csignal>
+#include <filesystem>
 #include <fstream>
+#include <system_error>
 
+#include "absl/time/clock.h"
 #include "base/status_macros.h"
 #include "clients/cpp/daemon_command.h"
 #include "clients/cpp/storage.h"
 #include "integration_tests/bench/steps.h"
 
 namespace sandboxd::bench {
+namespace {
+
+// The layers of images and snapshots, which the daemon removes in the background.
+constexpr std::string_view kTrees = "state/backends/linux/store/trees";
+
+}  // namespace
 
 absl::StatusOr<Daemon> Daemon::Start(std::string program, std::string_view config) {
   ASSIGN_OR_RETURN(std::unique_ptr<Folder> folder, Folder::Make());
@@ -75,7 +84,14 @@ absl::Status Daemon::DeleteAll() {
   for (const v1::Snapshot& snapshot : taken.snapshots()) {
     RETURN_IF_ERROR(storage.DeleteSnapshot(snapshot.id()));
   }
-  return storage.PruneImages().status();
+  RETURN_IF_ERROR(storage.PruneImages());
+  const absl::Time deadline = absl::Now() + absl::Minutes(1);
+  std::error_code missing;
+  while (!std::filesystem::is_empty(PathOf(kTrees), missing) && !missing) {
+    if (absl::Now() > deadline) return absl::DeadlineExceededError("unused layers were kept");
+    absl::SleepFor(absl::Milliseconds(20));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace sandboxd::bench

@@ -30,7 +30,7 @@ absl::Status MeasureExecFromPython(const std::string& name, const Settings& sett
                                    Report& report) {
   ASSIGN_OR_RETURN(Daemon daemon, Daemon::Start(settings.daemon));
   ASSIGN_OR_RETURN(const client::Sandbox sandbox, WarmSandbox(daemon.client(), {}, report));
-  ASSIGN_OR_RETURN(const auto python, Companion::Start({settings.python, settings.python_runs,
+  ASSIGN_OR_RETURN(auto python, Companion::Start({settings.python, settings.python_runs,
                                                         name.ends_with("-async") ? "async" : "sync",
                                                         daemon.address(), sandbox.id()}));
   const Sampler from_cpp =
@@ -43,6 +43,7 @@ absl::Status MeasureExecFromPython(const std::string& name, const Settings& sett
   RETURN_IF_ERROR(
       Interleave(std::bind_front(TakeTurn, python.get()), from_cpp, settings.quick ? 2 : 200, row));
   report.rows.push_back(std::move(row));
+  python.reset();
   return daemon.Stop();
 }
 
