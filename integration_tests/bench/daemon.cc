@@ -50,7 +50,7 @@ absl::Status Daemon::Resume() {
 absl::Status Daemon::Launch(std::vector<std::string> argv) {
   argv.insert(argv.end(), {program_, "--config", PathOf("config.toml"), "--state-dir",
                            PathOf("state"), "--listen", address(), "--ready-fd", "1"});
-  ASSIGN_OR_RETURN(process_, Companion::Start(std::move(argv), log_file()));
+  ASSIGN_OR_RETURN(process_, Companion::Start(argv, log_file()));
   if (process_->ReadLine().ok()) return absl::OkStatus();
   Kill(SIGKILL);
   std::ifstream log(log_file());

@@ -9,30 +9,21 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <utility>
 
-#include "absl/cleanup/cleanup.h"
+#include "base/programs.h"
 #include "base/status_macros.h"
 #include "base/unique_fd.h"
 
 namespace sandboxd::bench {
-namespace {
 
-absl::StatusOr<pid_t> SpawnWith(std::vector<std::string> argv,
-                                const posix_spawn_file_actions_t* actions,
-                                const posix_spawnattr_t* attributes) {
+// A yardstick, so it does no more than it must.
+absl::StatusOr<pid_t> Spawn(std::vector<std::string> argv) {
   std::vector<char*> words(argv.size() + 1);
   std::ranges::transform(argv, words.begin(), [](std::string& word) { return word.data(); });
   pid_t pid = 0;
-  const int error = posix_spawn(&pid, words[0], actions, attributes, words.data(), environ);
+  const int error = posix_spawn(&pid, words[0], nullptr, nullptr, words.data(), environ);
   if (error != 0) return absl::ErrnoToStatus(error, "start " + argv[0]);
   return pid;
-}
-
-}  // namespace
-
-absl::StatusOr<pid_t> Spawn(std::vector<std::string> argv) {
-  return SpawnWith(std::move(argv), nullptr, nullptr);
 }
 
 absl::Status SpawnAndWait(const std::vector<std::string>& argv) {
@@ -42,7 +33,7 @@ absl::Status SpawnAndWait(const std::vector<std::string>& argv) {
   return absl::InternalError(argv[0] + " failed");
 }
 
-absl::StatusOr<std::unique_ptr<Companion>> Companion::Start(std::vector<std::string> argv,
+absl::StatusOr<std::unique_ptr<Companion>> Companion::Start(const std::vector<std::string>& argv,
                                                             const std::string& log_file) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -50,22 +41,19 @@ absl::StatusOr<std::unique_ptr<Companion>> Companion::Start(std::vector<std::str
   }
   UniqueFd ours(ends[0]);
   const UniqueFd theirs(ends[1]);
-  posix_spawn_file_actions_t actions;
-  posix_spawnattr_t attributes;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawnattr_init(&attributes);
-  const absl::Cleanup release = [&] {
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-  };
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-  posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDOUT_FILENO);
-  if (!log_file.empty()) {
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log_file.c_str(),
-                                     O_WRONLY | O_CREAT | O_APPEND, 0600);
-  }
-  ASSIGN_OR_RETURN(const pid_t pid, SpawnWith(std::move(argv), &actions, &attributes));
+  const UniqueFd log(log_file.empty()
+                         ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)
+                         : open(log_file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
+  if (!log.valid()) return absl::ErrnoToStatus(errno, "open the log of " + argv[0]);
+  const pid_t pid = StartProgram({.path = argv[0],
+                                  .argv = argv,
+                                  .environment = OwnEnvironment(),
+                                  .descriptors = {{STDIN_FILENO, theirs.get()},
+                                                  {STDOUT_FILENO, theirs.get()},
+                                                  {STDERR_FILENO, log.get()}},
+                                  .own_session = true,
+                                  .default_signals = true});
+  if (pid < 0) return absl::ErrnoToStatus(-pid, "start " + argv[0]);
   return std::make_unique<Companion>(pid, fdopen(ours.Release(), "r"));
 }
 

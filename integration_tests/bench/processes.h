@@ -8,7 +8,6 @@
 #include <cstdio>
 #include <memory>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -26,7 +25,7 @@ absl::Status SpawnAndWait(const std::vector<std::string>& argv);
 class Companion {
  public:
   // Its stderr is appended to `log_file`, if that is given.
-  static absl::StatusOr<std::unique_ptr<Companion>> Start(std::vector<std::string> argv,
+  static absl::StatusOr<std::unique_ptr<Companion>> Start(const std::vector<std::string>& argv,
                                                           const std::string& log_file = "");
 
   Companion(pid_t pid, FILE* socket) : pid_(pid), socket_(socket) {}

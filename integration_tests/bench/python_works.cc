@@ -31,8 +31,8 @@ absl::Status MeasureExecFromPython(const std::string& name, const Settings& sett
   ASSIGN_OR_RETURN(Daemon daemon, Daemon::Start(settings.daemon));
   ASSIGN_OR_RETURN(const client::Sandbox sandbox, WarmSandbox(daemon.client(), {}, report));
   ASSIGN_OR_RETURN(auto python, Companion::Start({settings.python, settings.python_runs,
-                                                        name.ends_with("-async") ? "async" : "sync",
-                                                        daemon.address(), sandbox.id()}));
+                                                  name.ends_with("-async") ? "async" : "sync",
+                                                  daemon.address(), sandbox.id()}));
   const Sampler from_cpp =
       Repeated(kRunsPerTurn, std::bind_front(Time, [&] { return RunTrue(sandbox); }));
   Row row = {.name = name,
