@@ -15,11 +15,19 @@ import (
 type Files struct {
 	conn            *connection
 	sandboxID, user string
+	mode            *uint32
 }
 
 // As acts as another user.
 func (f Files) As(user string) Files {
 	f.user = user
+	return f
+}
+
+// WithMode gives these permission bits, such as 0o755, to the files that it writes and the directories
+// that it makes. Otherwise a file keeps its own, a new one gets 0o644, and a directory 0o755.
+func (f Files) WithMode(mode uint32) Files {
+	f.mode = &mode
 	return f
 }
 
@@ -99,7 +107,7 @@ func (f Files) send(ctx context.Context, path string, source io.Reader) error {
 	if err != nil {
 		return err
 	}
-	err = stream.Send(&sandboxdv1.WriteFileRequest{SandboxId: f.sandboxID, User: f.user, Path: path})
+	err = stream.Send(&sandboxdv1.WriteFileRequest{SandboxId: f.sandboxID, User: f.user, Path: path, Mode: f.mode})
 	buffer := make([]byte, chunkBytes)
 	for finish := false; err == nil && !finish; {
 		count, readErr := source.Read(buffer)
@@ -139,7 +147,7 @@ func (f Files) List(ctx context.Context, path string) ([]*sandboxdv1.FileInfo, e
 
 // MakeDirectory makes a directory and those above it. It succeeds if the directory exists.
 func (f Files) MakeDirectory(ctx context.Context, path string) error {
-	request := &sandboxdv1.MakeDirectoryRequest{SandboxId: f.sandboxID, User: f.user, Path: path, Parents: true}
+	request := &sandboxdv1.MakeDirectoryRequest{SandboxId: f.sandboxID, User: f.user, Path: path, Parents: true, Mode: f.mode}
 	_, err := repeat(ctx, f.conn.backoff(), f.conn.files.MakeDirectory, request)
 	return err
 }

@@ -61,3 +61,18 @@ func TestReadRefusesAFileThatWouldFillTheMemory(t *testing.T) {
 	_, err := box.Files().Read(t.Context(), "sparse")
 	wantError(t, err, codes.ResourceExhausted, "ReadTo")
 }
+
+func TestModeIsGivenOrKept(t *testing.T) {
+	_, box := startSandbox(t)
+	files := box.Files()
+	check(t, files.WithMode(0o700).MakeDirectory(t.Context(), "folder"))
+	check(t, files.WithMode(0o750).Write(t.Context(), "program", nil))
+	check(t, files.Write(t.Context(), "program", []byte("kept")))
+	check(t, files.WithMode(0).WriteFrom(t.Context(), "closed", bytes.NewReader(nil)))
+	check(t, files.Write(t.Context(), "plain", nil))
+	for path, mode := range map[string]uint32{"folder": 0o700, "program": 0o750, "closed": 0, "plain": 0o644} {
+		info, err := files.Stat(t.Context(), path)
+		check(t, err)
+		equal(t, info.Mode, mode)
+	}
+}

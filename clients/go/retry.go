@@ -15,10 +15,10 @@ import (
 // No attempt to connect lasts this long.
 const longAttempt = time.Minute
 
-// Half the time for which the daemon knows a request id. After that the request would run again.
+// The daemon forgets request ids, so a request is not sent again this long after it first was.
 const (
-	startRepeatable  = 5 * time.Minute
-	createRepeatable = 30 * time.Minute
+	startRepeatable  = 9 * time.Minute
+	createRepeatable = 55 * time.Minute
 )
 
 // A backoff paces the attempts at one operation that is safe to repeat. Make a new one after progress.
@@ -58,25 +58,22 @@ func (b *backoff) retry(ctx context.Context, attempt func() error) error {
 	return b.retryWithin(ctx, math.MaxInt64, attempt)
 }
 
-// retryWithin does not repeat an attempt that may have taken effect more than safeFor ago.
+// retryWithin makes no attempt more than safeFor after the first, if one may have taken effect.
 func (b *backoff) retryWithin(ctx context.Context, safeFor time.Duration, attempt func() error) error {
 	var doubt error
-	var doubtSince time.Time
+	began := time.Now().Round(0) // Only the wall clock counts the time for which this machine sleeps.
 	for {
 		err := attempt()
 		if err == nil {
 			return nil
 		}
 		if status.Code(err) == codes.Unavailable {
-			if doubt == nil {
-				doubtSince = time.Now().Round(0) // Only the wall clock counts the time for which this machine sleeps.
-			}
 			doubt = err
 		}
 		if err := b.pause(ctx, err); err != nil {
 			return err
 		}
-		if doubt != nil && time.Since(doubtSince) > safeFor {
+		if doubt != nil && time.Since(began) > safeFor {
 			return doubt
 		}
 	}

@@ -80,11 +80,11 @@ func TestRequestIsNotRepeatedOnceTheDaemonMayHaveForgottenIt(t *testing.T) {
 		began := time.Now()
 		_, err := (&Sandbox{conn: conn}).Run(t.Context(), forever)
 		wantError(t, err, codes.Unavailable, "may still be running")
-		equal(t, time.Since(began).Round(time.Minute), 5*time.Minute)
+		equal(t, time.Since(began).Round(time.Minute), 9*time.Minute)
 		began = time.Now()
 		_, err = (&Client{conn}).Create(t.Context(), nil)
 		wantError(t, err, codes.Unavailable, "lost")
-		equal(t, time.Since(began).Round(time.Minute), 30*time.Minute)
+		equal(t, time.Since(began).Round(time.Minute), 55*time.Minute)
 	})
 }
 

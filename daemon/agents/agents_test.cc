@@ -221,8 +221,10 @@ TEST(OpenCode, HasTheStrictestRuleLast) {
 TEST(OpenCode, AddsARuleToTheRepositorysWordForAllCommands) {
   const AgentLaunch launch = LaunchOf(
       PlanOf("opencode", {.model = "p/m", .permissions = {Rule("shell:rm", Effect::kDeny)}}));
+  EXPECT_EQ(JsonOf(FileOf(launch, "opencode.json"))["permission"],
+            JsonOf(FileOf(launch, "opencode.jsonc"))["permission"]);
   const auto merged_with = [&](const std::string& own) {
-    const auto merged = MergeFile(FileMerge::kJson, own, FileOf(launch, "opencode.jsonc"));
+    const auto merged = MergeFile(FileMerge::kJson, own, FileOf(launch, "opencode.json"));
     return JsonLine(JsonOf(merged.value())["permission"]);
   };
   EXPECT_EQ(merged_with(R"({"permission": {"bash": "deny"}})"),

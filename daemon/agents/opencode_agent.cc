@@ -192,8 +192,15 @@ class OpenCode : public AgentBackend {
     // OpenCode reads CLAUDE.md only while there is no AGENTS.md.
     std::vector<AgentFile> files = GuidanceFiles(task.description, "AGENTS.md",
                                                  {"AGENTS.md", "CLAUDE.md"}, ".opencode/skills");
-    files.push_back(
-        {"opencode.jsonc", JsonFile(OpenCodeProjectConfig(task.description)), FileMerge::kJson});
+    const Tree config = OpenCodeProjectConfig(task.description);
+    files.push_back({"opencode.jsonc", JsonFile(config), FileMerge::kJson});
+    // OpenCode lays that file over this one, where a table of rules would take the place of one
+    // word for all, such as "bash": "deny". Merged into this one too, the word becomes the first
+    // rule.
+    if (config.contains("permission")) {
+      const Tree rules = {{"$schema", config["$schema"]}, {"permission", config["permission"]}};
+      files.push_back({"opencode.json", JsonFile(rules), FileMerge::kJson});
+    }
     // What OpenCode would ask about of its own accord. The project's config outranks this one.
     files.push_back(
         {"~/opencode.json", JsonFile({{"$schema", "https://opencode.ai/config.json"},

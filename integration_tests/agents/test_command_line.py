@@ -210,10 +210,12 @@ def test_the_flags_of_create_add_to_the_repository(repo, tmp_path):
 
 def test_artifacts_are_saved_and_no_link_is_followed(repo, tmp_path):
     work = "mkdir -p build/deep; echo small >build/deep/a; head -c 600000 /dev/zero >build/b"
+    work += r"; echo odd >build/$(printf '\377')"
     flags = ["--repo", ".", "--artifact", "build", "--artifacts-dir"]
     assert shell(*flags, tmp_path / "out", work).stdout == b""
     assert (tmp_path / "out/build/deep/a").read_text() == "small\n"
     assert (tmp_path / "out/build/b").read_bytes() == bytes(600000)
+    assert (tmp_path / "out/build/\udcff").read_text() == "odd\n"
 
     (tmp_path / "linked").mkdir()
     (tmp_path / "elsewhere").mkdir()

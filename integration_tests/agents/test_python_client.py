@@ -19,6 +19,7 @@ WAIT = "echo waiting; touch /tmp/waiting; until [ -e /tmp/go ]; do sleep 0.05; d
 
 def test_a_run_returns_all_of_its_result_and_leaves_nothing(agents, repo, client):
     work = f"{FIX}; mkdir build; echo a >build/a; head -c 600000 /dev/zero >build/b; cat extra"
+    work += r"; echo odd >build/$(printf '\377')"
     create = {"manifest": sandboxd.Manifest().file("extra", [b"done"])}
     result = agents.run(
         "shell", work, repo=repo, verify=[VERIFY], artifacts=["build"], create=create
@@ -28,7 +29,11 @@ def test_a_run_returns_all_of_its_result_and_leaves_nothing(agents, repo, client
         True,
         "done",
     )
-    assert result.artifacts == {"build/a": b"a\n", "build/b": bytes(600000)}
+    assert result.artifacts == {
+        "build/a": b"a\n",
+        "build/b": bytes(600000),
+        "build/\udcff": b"odd\n",
+    }
     assert_fixes(repo, result.diff)
     assert not list(client.list())
 

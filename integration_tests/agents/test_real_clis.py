@@ -324,3 +324,12 @@ def test_opencode_reaches_anthropics_api_with_its_header(model, client):
     assert [request.headers["x-api-key"] for request in script.requests] == [
         KEYS["ANTHROPIC_API_KEY"]
     ]
+
+
+def test_a_rule_on_some_commands_keeps_a_repositorys_ban_on_all(model, repo, client):
+    commit(repo, {"opencode.json": '{"permission": {"bash": "deny"}}'})
+    write(repo.parent, {"agent.toml": 'permissions = { "shell:rm" = "deny" }'})
+    model.play(Shell("touch touched"), Say("Done."))
+    description = AgentDescription.load(repo.parent / "agent.toml")
+    result = client.agents.run("opencode", PROMPT, repo=repo, description=description)
+    assert (result.diff, len(result.refused_tool_calls)) == (b"", 1), result

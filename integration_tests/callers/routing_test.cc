@@ -84,6 +84,14 @@ TEST_F(Routing, FailoverIsNotForANamedBackendOrAnotherFailure) {
   EXPECT_THAT(Create(), FailsWith("BACKEND_FAILED"));
 }
 
+TEST_F(Routing, FailoverStopsAtALimitOfTheWholeDaemon) {
+  ASSERT_OK(Start("limits.sandboxes = 1\n[routing]\norder = ['fake', 'linux']\nfailover = true"));
+  EXPECT_EQ(BackendFor(), "fake");
+  const auto refused = Create();
+  EXPECT_THAT(refused, FailsWith("LIMIT_REACHED", "limits.sandboxes"));
+  EXPECT_THAT(refused.status().message(), testing::Not(HasSubstr("routing.order")));
+}
+
 TEST_F(Routing, FailoverNeverGoesBelowAMinimumTier) {
   const std::string routing =
       "backends.linux.enabled = false\nrouting = {order = ['linux', 'host'], failover = true}\n";

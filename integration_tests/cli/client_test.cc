@@ -193,6 +193,17 @@ TEST_F(ClientTest, AStalledReaderOfAFastCommandMissesNothingAcrossCuts) {
   EXPECT_TRUE(out == Sequence(6'000'000)) << out.size();
 }
 
+TEST_F(ClientTest, ARequestThatTheDaemonMayHaveForgottenIsNotSentAgain) {
+  // Only the limit on repeats can end these retries.
+  const client::Client patient = Connect(absl::InfiniteDuration());
+  daemon_.Kill();
+  client::ResumingStream stream(patient.connection());
+  v1::StartResponse response;
+  EXPECT_EQ(stream.Receive(v1::StartRequest(), response, absl::Milliseconds(50)).status().code(),
+            absl::StatusCode::kUnavailable);
+  ASSERT_OK(daemon_.Start());
+}
+
 TEST_F(ClientTest, ADaemonThatStaysAwayIsAnErrorAndFollowingCanContinue) {
   const client::Sandbox box = Connect(absl::Milliseconds(300)).sandbox("box");
   v1::Command command = Shell("echo one; cat; exit 9");

@@ -41,17 +41,17 @@ export class Backoff {
     this.#failingSince = undefined;
   }
 
-  /** An attempt that may have taken effect is not repeated after more than `safeForMs`. */
+  /** Makes no attempt more than `safeForMs` after the first, if one may have taken effect. */
   async retry<T>(attempt: () => Promise<T>, safeForMs = Infinity): Promise<T> {
-    let doubt: { since: number; error: SandboxdError } | undefined;
+    const began = Date.now(); // Only the wall clock counts the time for which this machine sleeps.
+    let doubt: SandboxdError | undefined;
     for (;;) {
       try {
         return await attempt();
       } catch (error) {
-        // Only the wall clock counts the time for which this machine sleeps.
-        if (isUnavailable(error)) doubt = { since: doubt?.since ?? Date.now(), error };
+        if (isUnavailable(error)) doubt = error;
         await this.pause(error);
-        if (doubt && Date.now() - doubt.since > safeForMs) throw doubt.error;
+        if (doubt && Date.now() - began > safeForMs) throw doubt;
       }
     }
   }

@@ -18,8 +18,8 @@ export type CreateRequest = Omit<
 
 const { method } = wire.SandboxService;
 const WITHDRAWAL_MS = 10_000;
-/** Half the time for which the daemon knows the id of a create. */
-const REPEATABLE_MS = 30 * 60_000;
+/** The daemon knows the id of a create for an hour. */
+const REPEATABLE_MS = 55 * 60_000;
 
 export async function createSandbox(
   connection: Connection,

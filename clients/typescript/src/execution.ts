@@ -27,8 +27,8 @@ const SIGNALS = {
 
 export type SignalName = keyof typeof SIGNALS;
 
-/** Half the time for which the daemon knows a finished command. After that it would run again. */
-const REPEATABLE_MS = 5 * 60_000;
+/** The daemon knows a finished command for ten minutes. After that it would run again. */
+const REPEATABLE_MS = 9 * 60_000;
 
 /** A command in a sandbox. Iterating gives each byte of its output once, in order. */
 export class Execution implements AsyncIterable<Output> {

@@ -53,8 +53,8 @@ test("a start is not repeated once the daemon may have forgotten it", async (t) 
   relay.holding = "responses";
   const run = box.run(["true"]);
   await until(async () => (await execsOf(client, box))[0]?.result);
-  let now = Date.now();
-  t.mock.method(Date, "now", () => (now += 600_000)); // As if this machine slept.
+  const later = Date.now() + 600_000;
+  t.mock.method(Date, "now", () => later); // As if this machine slept while the call was open.
   relay.cut();
   await assert.rejects(run, { code: "UNAVAILABLE", message: /may still be running/ });
 });

@@ -135,6 +135,14 @@ TEST_F(Gvisor, APausedSandboxStandsStillAcrossARestart) {
   EXPECT_THAT(box.Wait(job), Exited(0));
 }
 
+TEST_F(Gvisor, APausedSandboxCanBeGivenANetwork) {
+  const TestSandbox box = Create();
+  ASSERT_OK(box.Call<rpc::PauseSandbox>());
+  EXPECT_OK(box.Call<rpc::SetNetwork>("network { mode: NETWORK_MODE_ALLOWLIST }"));
+  ASSERT_OK(box.Call<rpc::ResumeSandbox>());
+  EXPECT_THAT(box.Output("echo $HTTP_PROXY"), HasSubstr("127.0.0.1"));
+}
+
 TEST_F(Gvisor, ASandboxWhoseRunscIsKilledSaysSo) {
   const TestSandbox watched = Create();
   const TestSandbox unwatched = Create();

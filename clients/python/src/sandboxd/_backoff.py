@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 import time
 
@@ -14,7 +15,8 @@ _LONG_ATTEMPT_SECONDS = 60.0
 
 
 class Backoff:
-    def __init__(self, retry_time: float) -> None:
+    def __init__(self, retry_time: float, repeatable_for: float = math.inf) -> None:
+        self._repeatable_for = repeatable_for
         self._retry_time = retry_time
         self._spent = 0.0
         self._attempt_began = time.monotonic()
@@ -41,7 +43,7 @@ class Backoff:
             self._spent += min(lasted, 0.1)
         else:
             self._spent += lasted
-        if self._spent >= allowed:
+        if self._spent >= allowed or self.age > self._repeatable_for:
             raise error
         pause = min(max(self._spent / 2, 0.02), 0.5) * random.uniform(0.8, 1.0)
         self._spent += pause

@@ -160,6 +160,16 @@ def test_a_command_that_may_be_forgotten_is_not_sent_again(connect, sleep_for_an
     assert len(daemon.requests(method.title())) == 1
 
 
+def test_a_create_that_may_be_forgotten_is_not_sent_again(connect, sleep_for_an_hour):
+    def break_off(request):
+        sleep_for_an_hour()
+        raise Refusal("UNAVAILABLE")
+
+    with StandIn(CreateSandbox=break_off) as daemon, pytest.raises(errors.UnavailableError):
+        connect(daemon.address, retry_time=5).create()
+    assert len(daemon.requests("CreateSandbox")) == 1
+
+
 def test_a_long_run_goes_on_over_a_restart(box, mortal, sleep_for_an_hour):
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(box.run, shell=GATED)

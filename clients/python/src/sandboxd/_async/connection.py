@@ -23,6 +23,14 @@ CLEANUP_SECONDS = 5.0
 OVERTAKING_SECONDS = 1.0
 # The daemon knows a finished command for ten minutes.
 _SURELY_KNOWN_SECONDS = 9 * 60
+# It knows the id of a create for an hour.
+_CREATE_REPEATABLE_SECONDS = 55 * 60
+
+
+def _backoff_for(request: Message, retry_time: float) -> Backoff:
+    if isinstance(request, v1.CreateSandboxRequest | v1.CreateSandboxWithUploadsRequest):
+        return Backoff(retry_time, _CREATE_REPEATABLE_SECONDS)
+    return Backoff(retry_time)
 
 
 class Connection:
@@ -71,7 +79,7 @@ class Connection:
         await self.transport.connect()
         if not repeatable:
             await self.call(v1.GetCallerRequest(), v1.GetCallerResponse)
-        backoff = Backoff(self.retry_time if repeatable else 0)
+        backoff = _backoff_for(first, self.retry_time if repeatable else 0)
 
         def rest() -> Iterator[Message]:
             for source in sources:
@@ -106,7 +114,7 @@ class Connection:
     ) -> R:
         if not self.transport.blocking.connected:
             await self.transport.connect()
-        backoff = Backoff(retry_time)
+        backoff = _backoff_for(request, retry_time)
         while True:
             try:
                 await self.check_repeat(request, backoff.age)
