@@ -132,13 +132,19 @@ export class Sandbox extends DurableObject<Env> {
     const excludes = patterns.filter(Boolean).map((pattern) => `--exclude=./${pattern}`);
     const file = `/tmp/sandbox-persist-${crypto.randomUUID()}.tar`;
     await this.#start();
-    const tar = await this.container.exec(["sh", "-c", PACK, file, ...excludes], { stdout: "pipe", stderr: "pipe" });
+    const tar = await this.container.exec(["sh", "-c", PACK, file, ...excludes], {
+      stdout: "pipe",
+      stderr: "pipe",
+    });
     const { exitCode, stderr } = await tar.output();
     if (exitCode !== 0) {
       const words = `tar failed (exit ${exitCode}): ${new TextDecoder().decode(stderr)}`;
       return failure(502, "workspace_archive_read_error", words);
     }
-    const sender = await this.container.exec(["sh", "-c", SEND, file], { stdout: "pipe", stderr: "ignore" });
+    const sender = await this.container.exec(["sh", "-c", SEND, file], {
+      stdout: "pipe",
+      stderr: "ignore",
+    });
     return new Response(sender.stdout, { headers: { "Content-Type": "application/octet-stream" } });
   }
 

@@ -40,15 +40,16 @@ async def main():
     with tarfile.open(fileobj=await box.persist_workspace()) as archive:
         assert archive.extractfile("./c").read() == BYTES
 
+    session = box._inner  # What the SDK's mount strategy is given.
     await box.mkdir("bucket")
     bucket, options = os.environ["BUCKET"], {"endpoint": os.environ["BUCKET_ENDPOINT"]}
     with pytest.raises(errors.MountConfigError):
-        await box.mount_bucket(bucket="another", mount_path="bucket", options=options)
-    await box.mount_bucket(bucket=bucket, mount_path="bucket", options=options)
+        await session.mount_bucket(bucket="another", mount_path="bucket", options=options)
+    await session.mount_bucket(bucket=bucket, mount_path="bucket", options=options)
     assert (await box.exec("echo kept >bucket/f")).exit_code == 0
-    await box.unmount_bucket("bucket")
+    await session.unmount_bucket("bucket")
     assert (await box.exec("cat bucket/f || ! mkdir -p bucket")).exit_code != 0
-    await box.mount_bucket(bucket=bucket, mount_path="bucket", options=options)
+    await session.mount_bucket(bucket=bucket, mount_path="bucket", options=options)
     assert (await box.exec("cat bucket/f && rm bucket/f")).stdout == b"kept\n"
     await client.delete(box)
 

@@ -48,7 +48,10 @@ def test_a_snapshot_of_several_parts_outlasts_the_daemon_and_is_removed(daemon, 
         with create(client, snapshot=snapshot.id) as fork:
             digest = hashlib.sha1(random.Random(1).randbytes(17 << 20)).hexdigest()
             assert fork.run(["sha1sum", "noise"]).stdout_text[:40] == digest
-            assert fork.run(shell="ls -A /workspace").stdout_text.split() == [".sandboxd", "project"]
+            assert fork.run(shell="ls -A /workspace").stdout_text.split() == [
+                ".sandboxd",
+                "project",
+            ]
         archive.write_bytes(archive.read_bytes()[:1024])
         with pytest.raises(SandboxdError, match="cut short"):
             create(client, snapshot=snapshot.id)

@@ -1,3 +1,3 @@
 """Our Worker's snapshots and volumes are as the bridge's."""
 
-from integration_tests.providers.cloudflare.test_kept import *  # noqa: F403
+from integration_tests.providers.cloudflare.test_kept import *
