@@ -43,8 +43,10 @@ TEST(DockerSurvey, WithholdsTheLimitsThatTheEngineLacks) {
               Not(Contains(Capability::kProcessLimit)));
   const BackendOffer rootless =
       OfferOf(R"({"CgroupVersion": "1", "SecurityOptions": ["name=seccomp", "name=rootless"]})");
-  for (const Capability capability : {Capability::kMemoryLimit, Capability::kCpuLimit,
-                                      Capability::kPause, Capability::kSnapshots}) {
+  for (const Capability capability :
+       {Capability::kMemoryLimit, Capability::kCpuLimit, Capability::kPause, Capability::kSnapshots,
+        Capability::kLiveSnapshots, Capability::kFullSnapshots, Capability::kPauseWithVolumes}) {
+    EXPECT_THAT(OfferOf("{}").capabilities, Contains(capability));
     EXPECT_THAT(rootless.capabilities, Not(Contains(capability)));
   }
 }

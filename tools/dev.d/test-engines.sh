@@ -20,7 +20,7 @@ readonly ENGINES_RESULTS=$ENGINES_CACHE/results
 readonly CONTRACT_LABEL=//integration_tests/contract:contract_test
 readonly CONTRACT_SHARDS=5
 # An engine that loses one of these would otherwise only skip cases.
-readonly REQUIRED_OF_ENGINES='REAL_PROCESSES SURVIVES_RESTART CPU_LIMIT MEMORY_LIMIT NETWORK_ISOLATION EGRESS PORTS'
+readonly REQUIRED_OF_ENGINES='REAL_PROCESSES SURVIVES_RESTART CPU_LIMIT MEMORY_LIMIT NETWORK_ISOLATION EGRESS PORTS DISK_USAGE'
 readonly CASES_PER_SHARD=16
 readonly OTHER_BACKENDS='*/fake:*/host:HostBackend.*:HostLifetime.*'
 

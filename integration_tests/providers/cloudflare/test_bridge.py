@@ -1,8 +1,11 @@
 """What is particular to Cloudflare's bridge."""
 
+import dataclasses
 import hashlib
 import json
 import random
+import re
+import subprocess
 import urllib.request
 
 import pytest
@@ -11,7 +14,7 @@ from integration_tests.providers.cloudflare import buckets
 from integration_tests.providers.shared.daemon import UNRESTRICTED, ProviderDaemon
 from integration_tests.providers.suite.test_promises import files_with
 from real_daemon import eventually
-from sandboxd import SandboxdError
+from sandboxd import SandboxdError, v1
 
 EXEC = "POST /v1/sandbox/{id}/exec"
 
@@ -120,3 +123,32 @@ def test_a_restart_removes_what_a_killed_daemon_had_begun(stand_in, daemon, crea
     daemon.process.wait()
     daemon.start()
     eventually(lambda: not stand_in.leftovers())
+
+
+@pytest.mark.parametrize(
+    ("lines", "named"),
+    [
+        ('bucket = "data"', "bucket_endpoint"),
+        ('bucket_endpoint = "https://b.test"', "bucket"),
+        ('bucket = "data:/x"\nbucket_endpoint = "https://b.test"', "bucket"),
+        ('bucket = "data"\nbucket_endpoint = "http://b.test"', "bucket_endpoint"),
+        ('bucket = "data"\nbucket_endpoint = "https://id:hidden@b.test"', "bucket_endpoint"),
+        ('bucket_secret_access_key = "hidden"', "bucket_secret_access_key"),
+    ],
+)
+def test_a_bad_bucket_is_refused_by_name(tmp_path, lines, named):
+    (tmp_path / "config.toml").write_text(f"[backends.cloudflare]\n{lines}\n")
+    argv = ["sandboxd", "--config", tmp_path / "config.toml", "--check-config"]
+    done = subprocess.run(argv, capture_output=True, text=True, check=False)
+    assert done.returncode != 0
+    assert re.search(rf"\b{named}\b", done.stderr)
+    assert "hidden" not in done.stdout + done.stderr
+
+
+def test_snapshots_need_the_archives_folder_and_volumes_a_bucket(provider, stand_in):
+    settings = f'url = "{stand_in.url}"\napi_key_file = "{stand_in.key_file}"\nworkspace = "/tmp/w"'
+    plain = dataclasses.replace(provider, settings=lambda _: settings)
+    with ProviderDaemon(plain, stand_in) as daemon:
+        declared = {v1.Capability.Name(each) for each in daemon.backend().capabilities}
+    assert "CAPABILITY_PORTS" in declared
+    assert [name for name in declared if "SNAPSHOTS" in name or "VOLUMES" in name] == []

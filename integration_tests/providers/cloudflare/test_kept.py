@@ -41,9 +41,7 @@ def test_a_snapshot_of_several_parts_outlasts_the_daemon_and_is_removed(daemon, 
         snapshot = box.snapshot()
     (archive,) = archives(daemon)
     assert snapshot.size_bytes == archive.stat().st_size > 17 << 20
-    daemon.kill()
-    daemon.process.wait()
-    daemon.start()
+    daemon.restart()
     with daemon.client() as client:
         with create(client, snapshot=snapshot.id) as fork:
             digest = hashlib.sha1(random.Random(1).randbytes(17 << 20)).hexdigest()
