@@ -158,6 +158,7 @@ TEST_F(ConfigTest, EachFaultIsNamedWithItsLine) {
       {"[[limits]]\ncalls = 1", ":1: limits: must be a table"},
       {"[limits]\ncalls = '7'", ":2: limits.calls: must be an integer"},
       {"limits.calls = 0", "from 1 to"},
+      {"limits.unread = '1023KiB'", "at least 1MiB"},
       {"backends.fake.enabled = 'yes'", "must be true or false"},
       {"defaults.memory = 512", "but is 512B"},
       {"defaults.memory = '-1G'", "is negative"},

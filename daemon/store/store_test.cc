@@ -161,6 +161,25 @@ TEST_F(StoreTest, KeepsRequestIdsForAnHour) {
   EXPECT_EQ(Await(store->FindRequest("a", "recent")).value().value().key.fingerprint, UINT64_MAX);
 }
 
+TEST_F(StoreTest, KeepsOnlyTheNewestRequestIds) {
+  const Time now = Now();
+  const auto request = [&](size_t number) {
+    return Change{.request = RequestRecord{.tenant = "a",
+                                           .key = {std::to_string(number)},
+                                           .time = now + std::chrono::microseconds(number)}};
+  };
+  std::vector<Change> changes;
+  for (size_t i = 0; i <= kMaxRequests; ++i) changes.push_back(request(i));
+  changes.push_back(request(7));  // One that is stored again counts once.
+  ASSERT_THAT(Database::Open(file_, Durability::kThrowaway)->Apply(changes), IsOk());
+
+  const std::unique_ptr<Store> store = Open().value();
+  EXPECT_TRUE(Await(store->FindRequest("a", "0")).value());
+  ASSERT_THAT(Await(store->Commit(request(kMaxRequests + 1))), IsOk());
+  EXPECT_FALSE(Await(store->FindRequest("a", "0")).value());
+  EXPECT_TRUE(Await(store->FindRequest("a", "1")).value());
+}
+
 TEST_F(StoreTest, OnAFullDiskOnlyWhatHasHappenedIsStoredLater) {
   const std::unique_ptr<Store> store = Open().value();
   const absl::Status refused = WithFullDisk([&] {

@@ -236,6 +236,24 @@ def test_bad_requests_and_idle_connections_do_not_fail_a_probe(busy):
         assert idle[-1].recv(100).startswith(b"HTTP/1.1 400")
 
 
+def test_other_connections_do_not_push_out_a_probe(busy):
+    def connect(source, first_words):
+        connection = socket.create_connection(("127.0.0.1", busy.port), None, (source, 0))
+        stack.enter_context(connection).sendall(first_words)
+        return connection
+
+    request = b"GET /healthz HTTP/1.1\r\nHost: probe\r\n\r\n"
+    with contextlib.ExitStack() as stack:
+        silent, halfway = connect("127.0.0.1", b""), connect("127.0.0.2", request[:9])
+        for _ in range(100):
+            connect("127.0.0.1", b"")
+            connect("127.0.0.1", request[:9])
+        assert busy.get("/healthz")[0] == 200
+        for probe, rest in ((silent, request), (halfway, request[9:])):
+            probe.sendall(rest)
+            assert probe.recv(100).startswith(b"HTTP/1.1 200")
+
+
 def test_a_port_that_is_taken_stops_the_start(busy):
     with pytest.raises(RuntimeError, match=r"in use.*metrics\.listen"):
         Daemon(f'[metrics]\nlisten = "127.0.0.1:{busy.port}"').__enter__()

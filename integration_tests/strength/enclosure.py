@@ -17,6 +17,9 @@ from typing import Any
 from operating import ok, run
 from real_daemon import PATIENCE, Daemon, eventually
 
+# For the calls that not every build of Python has.
+_LIBC = ctypes.CDLL(None, use_errno=True)
+_PIDFD_SEND_SIGNAL = 424
 _QUERY = """
 import json, sqlite3, sys
 with sqlite3.connect(f"file:{sys.argv[1]}?mode=ro", uri=True) as database:
@@ -35,6 +38,11 @@ def await_none(find: Callable[[], object], what: str, patience: float) -> None:
         if time.monotonic() >= deadline:
             raise Fault(f"{what}: {found}")
         time.sleep(0.02)
+
+
+def _check(result: int) -> None:
+    if result != 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def _text(file: Path) -> str:
@@ -133,8 +141,7 @@ class Enclosure(Daemon):
 
         def enter_and_spawn() -> subprocess.Popen[bytes]:
             with open(f"/proc/{self._holder.pid}/ns/pid_for_children") as namespace:
-                if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0) != 0:
-                    raise OSError(ctypes.get_errno(), "setns")
+                _check(_LIBC.setns(namespace.fileno(), 0))
             return subprocess.Popen(self.inside(*argv), **options)
 
         # The thread that has entered is of no other use.
@@ -145,7 +152,7 @@ class Enclosure(Daemon):
         """`pid` is as the daemon sees it, such as a sandbox's `native_id`."""
         process = os.open(self._root / "proc" / str(int(pid)), os.O_RDONLY)
         try:
-            signal.pidfd_send_signal(process, number)
+            _check(_LIBC.syscall(_PIDFD_SEND_SIGNAL, process, number, None, 0))
         finally:
             os.close(process)
 
