@@ -92,7 +92,7 @@ void ReadServingParts(const ServingParts& parts, Scrape& scrape) {
   ReadBackendsAndSandboxes(parts, scrape);
   const Policy& policy = parts.sandboxes.policy();
   for (const auto& [name, pooled] : policy.templates) {
-    if (pooled.warm == 0) continue;
+    if (pooled.warm == 0 || parts.sandboxes.draining()) continue;
     scrape.Add(kWarm, {name}, static_cast<double>(parts.sandboxes.pools().Waiting(name)));
     scrape.Add(kWarmWanted, {name}, pooled.warm);
   }

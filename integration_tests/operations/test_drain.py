@@ -46,6 +46,18 @@ def test_a_drain_refuses_creates_and_waits_for_the_rest():
         ] == actions
 
 
+def test_a_drain_empties_the_warm_pools_until_it_is_undone():
+    def boxes():
+        return len(list(daemon.folder.glob("state/backends/linux/sandboxes/sb-*")))
+
+    with Daemon("templates.ready.warm = 2") as daemon, daemon.client() as client:
+        eventually(lambda: boxes() == 2)
+        client.operations.drain()
+        eventually(lambda: boxes() == 0)
+        client.operations.undrain()
+        eventually(lambda: boxes() == 2)
+
+
 def test_a_wait_fails_at_its_timeout_and_when_the_drain_is_undone():
     with Daemon(FAKE) as daemon, daemon.client() as client:
         client.create()

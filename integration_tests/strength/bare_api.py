@@ -28,6 +28,7 @@ class BareApi:
         ]
         self._channel = grpc.insecure_channel(address, options)
         self._metadata = [("authorization", f"Bearer {token}")] if token else []
+        self._methods: dict[type[Message], Any] = {}
 
     def __enter__(self) -> "BareApi":
         return self
@@ -36,17 +37,20 @@ class BareApi:
         self._channel.close()
 
     def _method(self, shape: str, request: Message) -> Any:
-        (method,) = (
-            method
-            for service in request.DESCRIPTOR.file.services_by_name.values()
-            for method in service.methods
-            if method.input_type == request.DESCRIPTOR
-        )
-        return getattr(self._channel, shape)(
-            f"/{method.containing_service.full_name}/{method.name}",
-            type(request).SerializeToString,
-            getattr(v1, method.output_type.name).FromString,
-        )
+        kind = type(request)
+        if kind not in self._methods:
+            (method,) = (
+                method
+                for service in kind.DESCRIPTOR.file.services_by_name.values()
+                for method in service.methods
+                if method.input_type == kind.DESCRIPTOR
+            )
+            self._methods[kind] = getattr(self._channel, shape)(
+                f"/{method.containing_service.full_name}/{method.name}",
+                kind.SerializeToString,
+                getattr(v1, method.output_type.name).FromString,
+            )
+        return self._methods[kind]
 
     def call(self, request: Message) -> Any:
         return self._method("unary_unary", request)(request, PATIENCE, self._metadata)

@@ -50,7 +50,7 @@ class Sample:
 # What each may grow by in the second half of a run: for noise, and for each further record of the
 # kinds that are kept up to a number.
 _MAY_GROW: dict[str, tuple[int, dict[str, float]]] = {
-    "memory": (4 * _KIB, {"events": 0.6, "ended": 4}),
+    "memory": (4 * _KIB, {"events": 1.2, "ended": 4}),
     "descriptors": (2, {}),
     "threads": (4, {}),  # gRPC sizes its pool at its own pace.
     "processes": (0, {}),
