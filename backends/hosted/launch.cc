@@ -4,7 +4,6 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 #include "backends/guest/client/guest_sandbox.h"
@@ -12,6 +11,7 @@
 #include "backends/guest/protocol/text_channel.h"
 #include "backends/hosted/api.h"
 #include "backends/hosted/errors.h"
+#include "backends/hosted/link_mark.h"
 #include "backends/hosted/pipe_channel.h"
 #include "backends/hosted/pipes.h"
 #include "backends/local/sealed_program.h"
@@ -27,7 +27,6 @@ enum class Step : uint8_t { kLink, kInstall, kStart };
 
 // The script says this in place of the program, if that is not there.
 constexpr std::string_view kProgramIsMissing = "missing";
-constexpr size_t kMaxPreambleBytes = size_t{64} << 10U;
 
 // A terminal echoes it, so it never has the mark in one piece. Only what was just uploaded is
 // installed: the workload could have put a file of its own there.
@@ -51,26 +50,6 @@ std::string ScriptFor(Step step, const Traits& traits) {
   if (step == Step::kStart) script += " --start";
   if (traits.text_only) script += " --text";
   return script;
-}
-
-// Returns the word of the mark, and leaves what followed it in `output`.
-Task<absl::StatusOr<std::string>> AwaitMark(const Config& config, Pipe& pipe, std::string& output) {
-  while (true) {
-    const size_t mark = output.find(kLinkMark);
-    if (const size_t end = output.find(';', mark); end != std::string::npos) {
-      std::string word = output.substr(0, end).substr(mark + kLinkMark.size());
-      output.erase(0, end + 1);
-      co_return word;
-    }
-    if (output.size() > kMaxPreambleBytes) break;
-    CO_ASSIGN_OR_RETURN(const std::optional<std::string> more, co_await pipe.Read());
-    if (!more) break;
-    output += *more;
-    co_await Yield();
-  }
-  const std::string_view said = absl::StripAsciiWhitespace(output);
-  co_return Error(Reason::kBackendFailed, "the guest did not start, and the sandbox said: ",
-                  config.Scrub(said.substr(said.size() - std::min<size_t>(said.size(), 400))));
 }
 
 // It has no channel if the program is missing.

@@ -16,7 +16,7 @@
 
 #include "backends/guest/program/own_socket.h"
 #include "backends/guest/program/stdio_channel.h"
-#include "backends/guest/program/web_socket_channel.h"
+#include "backends/guest/program/web_socket_listener.h"
 #include "backends/guest/protocol/link_marks.h"
 #include "backends/guest/protocol/socket_channel.h"
 #include "backends/guest/protocol/text_channel.h"
