@@ -4,6 +4,7 @@
 
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "daemon/audit/noted_first.h"
 #include "daemon/core/error.h"
 #include "daemon/lifecycle/sandbox_use.h"
 #include "daemon/store/uncancelled.h"
@@ -100,7 +101,13 @@ Task<absl::Status> PauseKeeper::Switch(SandboxEntry& entry, Pause pause,
   if (pausing != (before != Pause::kNone)) {
     change.event = entry.MakeEvent(pausing ? EventType::kPaused : EventType::kResumed);
   }
-  if (status.ok() && entry.running()) status = co_await store_.Commit(std::move(change));
+  if (status.ok() && entry.running()) {
+    std::vector<AuditRecord> records = {{.action = pausing ? "sandbox.pause" : "sandbox.resume",
+                                         .caller = caller,
+                                         .tenant = record.tenant,
+                                         .sandbox = &entry.facts}};
+    status = co_await NotedFirst(audit_, std::move(records), store_.Commit(std::move(change)));
+  }
   if (!entry.running()) {
     // Or it might not die.
     (co_await entry.backend->SetPaused(record.id, false)).IgnoreError();
@@ -116,10 +123,6 @@ Task<absl::Status> PauseKeeper::Switch(SandboxEntry& entry, Pause pause,
   record.expire_time = expire_time;
   leases_.SetBackstop(entry);
   leases_.Track(entry);
-  audit_.Note({.action = pausing ? "sandbox.pause" : "sandbox.resume",
-               .caller = caller,
-               .tenant = record.tenant,
-               .sandbox = &entry.facts});
   co_return absl::OkStatus();
 }
 

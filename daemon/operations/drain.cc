@@ -3,10 +3,12 @@
 #include <chrono>
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "daemon/audit/noted_first.h"
 #include "daemon/store/uncancelled.h"
 #include "daemon/telemetry/log.h"
 
@@ -55,15 +57,16 @@ Task<absl::Status> Drain::SetInTurn(bool draining, std::string caller) {
       .push_back({kDrainDocument, kDrainVersion,
                   absl::StrCat(std::chrono::nanoseconds(now.time_since_epoch()).count())});
   changing_ = true;
-  const absl::Status stored = co_await store_.Commit(std::move(change));
+  std::vector<AuditRecord> records = {{.action = draining ? "daemon.drain" : "daemon.undrain",
+                                       .caller = caller,
+                                       .outcome = kSucceeded}};
+  const absl::Status stored =
+      co_await NotedFirst(audit_, std::move(records), store_.Commit(std::move(change)));
   changing_ = false;
   changed_.NotifyAll();
   CO_RETURN_IF_ERROR(stored);
   start_time_ = draining ? std::optional(now) : std::nullopt;
   sandboxes_.SetDraining(draining);
-  audit_.Note({.action = draining ? "daemon.drain" : "daemon.undrain",
-               .caller = caller,
-               .outcome = kSucceeded});
   Log(LogLevel::kInfo, draining ? "draining" : "no longer draining");
   on_change_();
   co_return absl::OkStatus();

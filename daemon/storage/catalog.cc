@@ -7,6 +7,7 @@
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "daemon/audit/noted_first.h"
 #include "daemon/core/error.h"
 #include "daemon/store/uncancelled.h"
 #include "daemon/telemetry/log.h"
@@ -278,15 +279,20 @@ Task<absl::StatusOr<std::vector<AssetView>>> Catalog::DeleteNow(std::string call
   // They go from sight first, so that no sandbox takes one meanwhile.
   ByAge& assets = shelves_[shelf];
   for (const AssetView& asset : deleted) assets.erase(asset->create_time);
-  const absl::Status stored = co_await Commit(std::move(change));
   const std::string action = kind + ".delete";
+  std::vector<AuditRecord> records;
+  records.reserve(deleted.size());
+  for (const AssetView& asset : deleted) {
+    records.push_back({.action = action,
+                       .caller = caller,
+                       .tenant = asset->tenant,
+                       .outcome = kSucceeded,
+                       .details = {{"id", asset->id}, {"name", asset->name}}});
+  }
+  const absl::Status stored =
+      co_await NotedFirst(audit_, std::move(records), Commit(std::move(change)));
   for (const AssetView& asset : deleted) {
     if (!stored.ok()) assets[asset->create_time] = std::const_pointer_cast<Asset>(asset);
-    audit_.Note({.action = action,
-                 .caller = caller,
-                 .tenant = asset->tenant,
-                 .outcome = stored.ok() ? kSucceeded : kFailed,
-                 .details = {{"id", asset->id}, {"name", asset->name}}});
   }
   if (assets.empty()) shelves_.erase(shelf);
   CO_RETURN_IF_ERROR(stored);

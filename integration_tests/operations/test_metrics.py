@@ -238,7 +238,9 @@ def test_bad_requests_and_idle_connections_do_not_fail_a_probe(busy):
 
 def test_other_connections_do_not_push_out_a_probe(busy):
     def connect(source, first_words):
-        connection = socket.create_connection(("127.0.0.1", busy.port), None, (source, 0))
+        connection = socket.create_connection(
+            ("127.0.0.1", busy.port), None, (source, 0)
+        )
         stack.enter_context(connection).sendall(first_words)
         return connection
 

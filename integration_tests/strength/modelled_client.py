@@ -29,7 +29,7 @@ Step = Callable[[], None]
 
 def key_of(record: dict[str, Any]) -> Record:
     details = record.get("details", {})
-    keys = ("exec_id", "path", "id", "name")
+    keys = ("exec_id", "path", "name", "id")
     detail = next((details[key] for key in keys if details.get(key)), "")
     return record["action"], record.get("sandbox", ""), detail
 
@@ -192,7 +192,7 @@ class ModelledClient:
     def _on_record_afterwards(
         self, action: str, box: str = "", detail: str = ""
     ) -> None:
-        """For a record that follows its action. A call that was cut may not have got to it."""
+        """For a record that a call may not have got to before it was cut."""
         if not self._repeating:
             self._on_record(action, box, detail)
 
@@ -230,7 +230,7 @@ class ModelledClient:
             self.api.call(kind(sandbox_id=box.id))
             box.paused = not box.paused
             action = "sandbox.pause" if box.paused else "sandbox.resume"
-            self._on_record_afterwards(action, box.id)
+            self._on_record(action, box.id)
 
         return pause_or_resume
 
@@ -291,13 +291,11 @@ class ModelledClient:
         name = next(self._names)
 
         def snapshot() -> None:
-            request = v1.CreateSnapshotRequest(
-                sandbox_id=box.id, name=name, request_id=name
-            )
+            request = v1.CreateSnapshotRequest(sandbox_id=box.id, request_id=name)
             made = self.api.call(request).snapshot.id
             self.snapshots[made] = dict(box.files)
             self._unseen.add(made)
-            self._on_record("snapshot.create", box.id, name)
+            self._on_record("snapshot.create", box.id)
 
         return snapshot
 
@@ -305,7 +303,7 @@ class ModelledClient:
         def delete_snapshot() -> None:
             self.api.call(v1.DeleteSnapshotRequest(snapshot_id=snapshot))
             del self.snapshots[snapshot]
-            self._on_record_afterwards("snapshot.delete", "", snapshot)
+            self._on_record("snapshot.delete", "", snapshot)
 
         return delete_snapshot
 
@@ -327,5 +325,6 @@ class ModelledClient:
         def delete_volume() -> None:
             self.api.call(v1.DeleteVolumeRequest(name=name))
             del self.volumes[name]
+            self._on_record("volume.delete", "", name)
 
         return delete_volume
