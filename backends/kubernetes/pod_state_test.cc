@@ -49,5 +49,14 @@ TEST(PodState, APullThatTheKubeletHoldsBackIsAwaited) {
   EXPECT_FALSE(state.has_started);
 }
 
+TEST(PodState, AReplyThatNestsTooDeepIsNoJson) {
+  const auto nested = [](size_t levels) {
+    return std::string(levels, '[') + std::string(levels, ']');
+  };
+  EXPECT_TRUE(ParseJson(nested(64)).is_array());
+  EXPECT_TRUE(ParseJson(nested(65)).is_null());
+  EXPECT_TRUE(ParseJson(nested(1'000'000)).is_null());
+}
+
 }  // namespace
 }  // namespace sandboxd::kubernetes

@@ -15,7 +15,7 @@
 namespace sandboxd::cli {
 namespace {
 
-constexpr size_t kMaxPolicyBytes = 1 << 20;
+constexpr size_t kMaxPolicyBytes = size_t{4} << 20U;
 
 absl::StatusOr<v1::CreateSandboxRequest> ReadPolicyFile(const std::string& path) {
   ASSIGN_OR_RETURN(const std::string json, ReadTextFile(path, "the policy file", kMaxPolicyBytes));

@@ -98,5 +98,12 @@ TEST(GrpcStatusTest, AnyMessageFitsInTheTrailersWithBothEnds) {
   EXPECT_LT((3 * error.message.size()) + (error.details.size() * 4 / 3), 7500);
 }
 
+TEST(GrpcErrorTest, ALongMessageLosesItsMiddle) {
+  const std::string start(750, 'a');
+  const std::string end(750, 'z');
+  EXPECT_EQ(ToGrpcError(Error(Reason::kInternal, start, end)).message, start + end);
+  EXPECT_EQ(ToGrpcError(Error(Reason::kInternal, start, "m", end)).message, start + "..." + end);
+}
+
 }  // namespace
 }  // namespace sandboxd

@@ -347,6 +347,14 @@ TEST(DirectHostsTest, AreTheNamesThatAreAllowedOnTheWebsPorts) {
   EXPECT_THAT(Direct(rules, "", NetworkMode::kAsk), ElementsAre());
 }
 
+TEST(DirectHostsTest, AreNoneIfThereAreTooMany) {
+  Rules rules;
+  for (int i = 0; i < 64; ++i) rules.push_back(Rule(kAllow, "h" + std::to_string(i) + ".test"));
+  EXPECT_EQ(Direct(rules).size(), 64);
+  rules.push_back(Rule(kAllow, "extra.test"));
+  EXPECT_THAT(Direct(rules), ElementsAre());
+}
+
 TEST(DirectHostsTest, ShareNoDomainWithWhatNeedsTheProxy) {
   const EgressRule plain = Rule(kAllow, "a.test");
   const EgressRule other = Rule(kAllow, "b.test");
