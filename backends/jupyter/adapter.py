@@ -14,6 +14,7 @@ import select
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
@@ -79,8 +80,11 @@ def execute(context: str, code: str, seconds: float | None) -> Iterator[dict[str
 
 
 def delete(context: str) -> None:
-    with contextlib.suppress(Exception), ask("DELETE", f"/contexts/{context}"):
-        pass
+    """The server fails for as long as it is restarting the kernel."""
+    for pause in (0, 0.5, 1, 2, 4):
+        time.sleep(pause)
+        with contextlib.suppress(Exception), ask("DELETE", f"/contexts/{context}"):
+            return
 
 
 def stat_of(pid: int | str) -> list[bytes]:
@@ -261,7 +265,12 @@ def move_in(context: str, source: str, answer_path: str, host: dict[str, Any]) -
         tempfile.tempdir = None
         sys.path[:] = host["path"]
         shell = sys.modules["IPython"].get_ipython()
-        for adjust in (adjust_running, adjust_results, adjust_errors):
+        for adjust in (
+            adjust_running,
+            adjust_interrupts,
+            adjust_results,
+            adjust_errors,
+        ):
             adjust(shell)
         answer.write(str(os.getpid()))
 
@@ -286,15 +295,16 @@ def take_streams(pid: int) -> None:
 
 
 def adjust_running(shell: Any) -> None:
-    """These three have IPython do what CodeService promises of every context."""
+    """These four have IPython do what CodeService promises of every context."""
     import asyncio
 
-    pid, run_cell = os.getpid(), shell.run_cell
+    pid, run_cell, own_loop = os.getpid(), shell.run_cell, asyncio.new_event_loop()
 
     def run_outside_loop(code: str, cell_id: object = None, **options: Any) -> Any:
-        """For cells with no `await`, which may then call asyncio.run."""
+        """A cell could not call asyncio.run within the kernel's loop."""
         loop = asyncio.get_running_loop()
         asyncio._set_running_loop(None)
+        asyncio.set_event_loop(own_loop)
         try:
             return run_cell(code, cell_id=cell_id, **options)
         finally:
@@ -303,20 +313,52 @@ def adjust_running(shell: Any) -> None:
             asyncio._set_running_loop(loop)
             asyncio.set_event_loop(loop)
 
+    def run_awaiting(cell: Any) -> object:
+        task = own_loop.create_task(cell)
+        with contextlib.suppress(KeyboardInterrupt):
+            own_loop.run_until_complete(task)
+        task.cancel()
+        return own_loop.run_until_complete(task)
+
     def count_from_one(_result: object) -> None:
         shell.events.unregister("post_run_cell", count_from_one)
         shell.execution_count = 1
 
-    shell.run_cell = run_outside_loop
+    shell.run_cell, shell.loop_runner = run_outside_loop, run_awaiting
     shell.events.register("post_run_cell", count_from_one)
-    for name in ("exit", "quit"):
-        shell.user_ns.pop(name, None)
+    shell.user_ns.update(exit=sys.exit, quit=sys.exit)
     shell.kernel._forward_input = lambda *_: None
     # The server waits for ever for a cell that is dropped because the one before has just failed.
     shell.kernel._abort_queues = lambda *_: None
     # The history is a file of root's, and would keep all output in memory.
     shell.history_manager.enabled = False
     shell._tee = lambda channel: contextlib.nullcontext()
+
+
+def adjust_interrupts(shell: Any) -> None:
+    """One that strikes the kernel's own code can leave the cell without an end."""
+    run_code = shell.run_code
+    state = {"asked": False, "depth": 0}
+
+    def on_interrupt(_number: int, _frame: object) -> None:
+        state["asked"] = not state["depth"]
+        if state["depth"]:
+            raise KeyboardInterrupt
+
+    def before_request() -> None:
+        state.update(asked=False, depth=0)
+        signal.signal(signal.SIGINT, on_interrupt)
+
+    async def run_interruptibly(*arguments: object, **options: object) -> object:
+        try:
+            state["depth"] += 1
+            if state["asked"]:
+                raise KeyboardInterrupt
+            return await run_code(*arguments, **options)
+        finally:
+            state["depth"] -= 1
+
+    shell.kernel.pre_handler_hook, shell.run_code = before_request, run_interruptibly
 
 
 def adjust_results(shell: Any) -> None:
@@ -338,6 +380,7 @@ def adjust_results(shell: Any) -> None:
 
 def adjust_errors(shell: Any) -> None:
     import traceback
+    import warnings
 
     send = shell._showtraceback
 
@@ -346,12 +389,15 @@ def adjust_errors(shell: Any) -> None:
         is_of_a_form = frames and frames.tb_frame.f_code.co_name == "catch_format_error"
         while frames and not frames.tb_frame.f_code.co_filename.startswith("<cell "):
             frames = frames.tb_next
-        lines = traceback.format_exception(type(error), error, frames)
+        report = traceback.TracebackException(type(error), error, frames)
+        report.stack[:] = [each for each in report.stack if each.name != "on_interrupt"]
+        lines = list(report.format())
         if is_of_a_form:
             sys.stderr.writelines(lines)
         else:
             send(kind, error, lines)
 
+    warnings.filterwarnings("ignore", "To exit: use")
     shell._showtraceback = send_plainly
     shell.compile.get_code_name = lambda raw, transformed, number: f"<cell {number}>"
     shell.InteractiveTB.set_mode("Minimal")  # Its report is not used.
@@ -388,4 +434,4 @@ def kill_children(parent: int) -> None:
                     os.kill(int(pid), signal.SIGKILL)
         if not living:
             return
-        select.select([], [], [], 0.005)
+        time.sleep(0.005)

@@ -37,6 +37,9 @@ def test_a_context_is_the_servers_for_as_long_as_it_lasts(stand_in, new_daemon, 
             }
             assert box.code.run("os.setuid(0)").error.name == "PermissionError"
             assert box.code.run("%missing").error.name == "UsageError"
+            for seconds in (0.001, 0.01, 0.05):  # Also before the kernel has begun the cell.
+                for endless in ("while True: pass", "import asyncio\nawait asyncio.sleep(600)"):
+                    assert box.code.run(endless, timeout=seconds).outcome == "timed_out"
             box.pause()
             box.resume()
             held = "os.system('until test -e go; do sleep 0.02; done')\nx += 1\nx"
@@ -52,6 +55,7 @@ def test_a_context_is_the_servers_for_as_long_as_it_lasts(stand_in, new_daemon, 
 
             orphan = box.code.run("os.system('setsid sleep 600 & echo $!');").stdout.decode()
             assert box.run(shell=f"kill -0 {orphan}").ok
+            stand_in.inject(Fault.UNAVAILABLE, "DELETE /contexts/{id}")
             assert box.code.delete_context("python")
             eventually(lambda: not kernels(stand_in) and not box.run(shell=f"kill -0 {orphan}").ok)
             box.delete()
