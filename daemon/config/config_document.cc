@@ -234,6 +234,15 @@ class TomlTable : public ConfigTable {
     for (const auto& table : listed_) table->FindFaults(faults);
   }
 
+  // The keys that were asked for, and have neither a value nor a default.
+  void FindUnset(std::set<std::string>& unset) const {
+    for (const std::string& key : asked_) {
+      if (!effective_.contains(key)) unset.insert(Dotted(name_, key));
+    }
+    for (const auto& [key, table] : tables_) table->FindUnset(unset);
+    for (const auto& table : listed_) table->FindUnset(unset);
+  }
+
  private:
   const toml::node* Peek(std::string_view key) const {
     const auto flag = contents_.flags.find(Dotted(name_, key));
@@ -328,7 +337,10 @@ class TomlDocument : public ConfigDocument {
     text << toml::toml_formatter(contents_.effective,
                                  toml::format_flags::allow_unicode_strings |
                                      toml::format_flags::relaxed_float_precision)
-         << '\n';
+         << "\n\n";
+    std::set<std::string> unset;
+    top_.FindUnset(unset);
+    for (const std::string& key : unset) text << "# Not set: " << key << '\n';
     return text.str();
   }
 
