@@ -23,7 +23,7 @@ constexpr auto kHeadlines = std::to_array<Headline>({
     {"create-beside-docker", "The same, beside Docker", "sandboxd", "Docker's API"},
     {"pool", "The same, from a warm pool", "sandboxd", "bubblewrap"},
     {"exec", "A command in a running sandbox", "sandboxd", "direct spawn"},
-    {"churn", "Each sandbox, from 16 clients", "sandboxd", "bubblewrap"},
+    {"churn", "Time per sandbox, 16 clients", "sandboxd", "bubblewrap"},
     {"exec-output", "1 GiB of output", "sandboxd", "bare gRPC"},
     {"file-write", "Writing a file of 1 GiB", "sandboxd", "bare gRPC"},
     {"file-read", "Reading a file of 1 GiB", "sandboxd", "bare gRPC"},
@@ -81,7 +81,7 @@ std::string Pair(const Headline& headline, const Row& row, int top) {
   const double theirs = MedianMilliseconds(row.yardstick_samples, row);
   const double longest = std::max(ours, theirs);
   const std::string verdict =
-      absl::StrFormat("%.*f × the time; target %g ×, %s", ours < theirs / 10 ? 3 : 2, ours / theirs,
+      absl::StrFormat("%.*f ×; target %g ×, %s", ours < theirs / 10 ? 3 : 2, ours / theirs,
                       row.target.value_or(0), MeetsTarget(row) ? "met" : "missed");
   return absl::StrCat(Text("work", kMargin, top + 12, headline.title),
                       Text("note", kMargin, top + kLineHeight + 12, verdict),

@@ -120,9 +120,9 @@ def command(
 ) -> v1.Command:
     return v1.Command(
         **program(argv, shell),
-        working_directory=os.fspath(cwd or ""),
+        working_directory=os.fspath(cwd) if cwd else None,
         environment=env,
-        user=user or "",
+        user=user,
         timeout=duration("timeout", timeout),
     )
 

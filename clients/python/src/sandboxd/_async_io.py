@@ -159,7 +159,9 @@ class Transport:
 
     async def call(self, request: Message, response: type[R], timeout: float | None) -> R:
         """Also serves for an upload that has one message."""
-        state = await self._open()
+        state = self._states.get(asyncio.get_running_loop())
+        if state is None or self.blocking.closed:
+            state = await self._open()
         method = state.unary.get(type(request))
         if method is None:
             method = state.channel.unary_unary(*method_of(type(request)))

@@ -54,8 +54,9 @@ class Target:
     @property
     def metadata(self) -> tuple[tuple[str, str], ...] | None:
         """For a call that is made now."""
-        headers = (("authorization", self._authorization), ("traceparent", _tracing.traceparent()))
-        return tuple((name, value) for name, value in headers if value) or None
+        token = (("authorization", self._authorization),) if self._authorization else ()
+        parent = _tracing.traceparent()
+        return (*token, ("traceparent", parent)) if parent else token or None
 
     @property
     def options(self) -> list[tuple[str, int | str]]:

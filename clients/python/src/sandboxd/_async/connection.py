@@ -115,9 +115,12 @@ class Connection:
         if not self.transport.blocking.connected:
             await self.transport.connect()
         backoff = _backoff_for(request, retry_time)
+        is_repeat = False
         while True:
             try:
-                await self.check_repeat(request, backoff.age)
+                if is_repeat:
+                    await self.check_repeat(request, backoff.age)
                 return await self.transport.call(request, response, timeout)
             except errors.SandboxdError as error:
                 await _async_io.sleep(backoff.pause_after(error))
+                is_repeat = True

@@ -116,9 +116,12 @@ class Connection:
         if not self.transport.blocking.connected:
             self.transport.connect()
         backoff = _backoff_for(request, retry_time)
+        is_repeat = False
         while True:
             try:
-                self.check_repeat(request, backoff.age)
+                if is_repeat:
+                    self.check_repeat(request, backoff.age)
                 return self.transport.call(request, response, timeout)
             except errors.SandboxdError as error:
                 _sync_io.sleep(backoff.pause_after(error))
+                is_repeat = True
