@@ -2,7 +2,7 @@
 # The Python suites. Frameworks pin their dependencies against each other, so each suite has its own
 # virtual environment: the client, its extra of the suite's name, and tools/environments/pypi/SUITE.in.
 
-readonly PYTHON_SUITES=(strength agents inspect_ai deepagents python openai_agents crewai langchain pydantic_ai mcp plugin operations)
+readonly PYTHON_SUITES=(strength agents inspect_ai deepagents python openai_agents crewai langchain pydantic_ai mcp plugin operations limits)
 readonly PYPI=$ROOT/tools/environments/pypi
 
 # Prints the requirements of suite $1, resolved for the Python $2 with the uv flags that follow.
@@ -74,8 +74,8 @@ test_python() {
       tests=integration_tests/operations && use_prometheus || return
       export PYTHONPATH=$ROOT/$tests
       ;;
-    strength)
-      tests=integration_tests/strength
+    strength | limits)
+      tests=integration_tests/$suite
       export PYTHONPATH=$ROOT/$tests:$ROOT/integration_tests/operations
       ;;
     plugin) tests=integration_tests/plugin && PATH=$(environment test)/bin:$PATH ;;

@@ -68,7 +68,7 @@ def limit(name: str, value: float | None) -> Any:
     return value or 0
 
 
-def size_limit(name: str, value: Size | None) -> Any:
+def _size_limit(name: str, value: Size | None) -> Any:
     return limit(name, None if value is None else size(name, value))
 
 
@@ -155,9 +155,9 @@ def resources(
 ) -> v1.Resources | None:
     limits = v1.Resources(
         cpus=limit("cpus", cpus),
-        memory_bytes=size_limit("memory_bytes", memory_bytes),
+        memory_bytes=_size_limit("memory_bytes", memory_bytes),
         max_processes=limit("max_processes", max_processes),
-        disk_bytes=size_limit("disk_bytes", disk_bytes),
+        disk_bytes=_size_limit("disk_bytes", disk_bytes),
         gpus=gpus,
     )
     return limits if limits.ListFields() else None

@@ -1,0 +1,188 @@
+"""Every call, its callers, and the listeners."""
+
+import contextlib
+import os
+import re
+import select
+import socket
+import uuid
+
+import pytest
+from real_daemon import PATIENCE
+from rig import request_of
+from table import case, refuses
+
+from .sizes import of_size
+
+SECRET = {"hosts": ["api.invalid"]}
+
+
+@refuses("A request", "larger than max")
+def _(rig, size):
+    box = rig.create(backend="fake")
+    request = request_of("GetSandbox", sandbox_id=box)
+
+    def padded(padding):  # With a field that the daemon does not know.
+        unknown = request_of("PutSecret", value=padding).SerializeToString()
+        return type(request).FromString(request.SerializeToString() + unknown)
+
+    assert rig.call("GetSandbox", [of_size(size, padded)]).sandbox.id == box
+
+
+@refuses("Input, or the data of a file or an archive, in one request", "send it in pieces")
+def _(rig, size):
+    box, data = rig.create(), bytes(size)
+    assert rig.call("WriteFile", sandbox_id=box, path="a", data=data, finish=True).info.size == size
+
+
+@refuses("A duration", "ten years")
+def _(rig, seconds):
+    rig.run(rig.create(), argv=["true"], timeout={"seconds": seconds})
+
+
+@case("The name of a sandbox, snapshot, volume, tenant or secret")
+def _(rig, row):
+    box = rig.create()
+    for make in (
+        lambda name: rig.create(name=name),
+        lambda name: rig.call("CreateSnapshot", sandbox_id=box, name=name),
+        lambda name: rig.call("CreateVolume", name=name),
+        lambda name: rig.call("CreateTenant", tenant={"name": name}),
+        lambda name: rig.call("PutSecret", secret={"name": name, **SECRET}, value="made-up-value"),
+    ):
+        make("n" * row.value)
+        with row.refusal(str(row.value)):
+            make("n" * (row.value + 1))
+
+
+@refuses("A request id", "request_id")
+def _(rig, length):
+    rig.create(backend="fake", request_id="r" * length)
+
+
+@case("Items in a page of a list")
+def _(rig, row):
+    box = rig.create()
+    for count, has_more in ((row.value, False), (1, True)):
+        rig.call_many("Run", [{"sandbox_id": box, "command": {"argv": ["true"]}}] * count)
+        page = rig.call("ListExecs", sandbox_id=box, page_size=row.value + 1)
+        assert (len(page.execs), bool(page.next_page_token)) == (row.value, has_more)
+
+
+@case("Its recorded calls")
+def _(rig, row):
+    box = rig.create(backend="fake")
+
+    def oldest():
+        return rig.call("ListCalls", sandbox_id=box, page_size=1).calls[0].method
+
+    stat = {"sandbox_id": box, "path": "."}
+    rig.call_many("Stat", [stat] * (row.value - 1))
+    assert oldest() == "CreateSandbox"
+    rig.call("Stat", **stat)
+    assert oldest() == "Stat"
+
+
+def is_served(connection):
+    """Whether the daemon greets it with HTTP/2's settings, or else closes it."""
+    connection.settimeout(PATIENCE)
+    with contextlib.suppress(ConnectionError):
+        return connection.recv(1) != b""
+    return False
+
+
+@case("Connected local users who are known only by a group")
+def _(rig, row):
+    if os.geteuid() != 0:
+        pytest.skip("This test needs root, to connect as other users")
+    config = f"[[callers]]\ngid = {os.getegid()}"
+    with rig.another(config) as other, contextlib.ExitStack() as held:
+
+        def connect(uid):
+            connection = held.enter_context(socket.socket(socket.AF_UNIX))
+            os.seteuid(uid)
+            try:
+                connection.connect(other.daemon.address.removeprefix("unix:"))
+            finally:
+                os.seteuid(0)
+            return connection
+
+        assert all(is_served(connect(700_000 + number)) for number in range(row.value))
+        assert not is_served(connect(800_000))
+
+
+def connections_to(port, count, held):
+    address = ("127.0.0.1", port)
+    return [held.enter_context(socket.create_connection(address, PATIENCE)) for _ in range(count)]
+
+
+def answers(connection):
+    with contextlib.suppress(ConnectionError):
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n")
+        return connection.recv(4) == b"HTTP"
+    return False
+
+
+@case("Connections to the metrics' listener")
+def _(rig, row):
+    with rig.another('metrics.listen = "127.0.0.1:0"') as other:
+        port = int(other.tcp_address().partition(":")[2])
+        for count, closed in ((row.value, []), (row.value + 1, [0])):
+            with contextlib.ExitStack() as held:
+                connections = connections_to(port, count, held)
+                served = [answers(each) for each in reversed(connections)]
+                assert [i for i, ok in enumerate(reversed(served)) if not ok] == closed
+
+
+@case("Connections to the previews' listener")
+def _(rig, row):
+    with rig.another(f"{row.key} = 3") as other, contextlib.ExitStack() as held:
+        url = other.call("ExposePort", sandbox_id=other.create(), port=80).preview.url
+        *served, extra = connections_to(int(re.search(r":(\d+)/", url)[1]), 4, held)
+        assert select.select([extra], [], [], PATIENCE)[0] and not answers(extra)
+        assert all(map(answers, served))
+
+
+@case("Sandboxes of a tenant, and likewise its `cpus`, `memory` and `disk`")
+def _(rig, row):
+    with rig.another(f"{row.key} = 1") as other:
+        box = other.create()
+        with row.refusal("sandboxes"):
+            other.create()
+        other.call("DeleteSandbox", sandbox_id=box)
+
+
+@case("Tenants")
+def _(rig, row):
+    with rig.another("") as other:  # It has the tenant `default`.
+        other.call_many("CreateTenant", ({"tenant": {"name": f"t{i}"}} for i in range(1, row.value)))
+        with row.refusal("tenants"):
+            other.call("CreateTenant", tenant={"name": "extra"})
+
+
+@refuses("Backends or secrets that a tenant lists", "at most")
+def _(rig, count):
+    secrets = [f"s{i}" for i in range(count)]
+    config = "".join(f'secrets.{name} = {{env = "PATH", hosts = "api.invalid"}}\n' for name in secrets)
+    with rig.another(config) as other:
+        other.call("CreateTenant", tenant={"name": uuid.uuid4().hex, "secrets": secrets})
+
+
+@refuses("A token in a `token_file`", "must hold one token")
+def _(rig, length):
+    rig.check_config(f'[[callers]]\ntoken_file = "{rig.file("token", "t" * length)}"')
+
+
+@refuses("A token's description", "description")
+def _(rig, size):
+    rig.call("CreateToken", description="d" * size)
+
+
+@refuses("The `last` records that a query asks for", "last")
+def _(rig, count):
+    assert rig.call("ReadAudit", last=count, actions=["daemon.start"])
+
+
+@refuses("Actions or outcomes in that query", "actions")
+def _(rig, count):
+    assert rig.call("ReadAudit", last=1, actions=[f"a{i}" for i in range(count)])

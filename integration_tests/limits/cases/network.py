@@ -1,0 +1,159 @@
+"""Egress rules, the proxy and secrets."""
+
+import contextlib
+import math
+import socketserver
+import threading
+
+from sandboxd import v1
+from table import case, refuses
+
+from .sizes import of_size
+
+
+def allowing(rig, rules):
+    box = rig.create(network={"rules": rules})
+    assert len(rig.get(box).network.rules) == len(rules)
+    return box
+
+
+def hosts(count):
+    return [f"h{i}.invalid" for i in range(count)]
+
+
+@refuses("Egress rules of a sandbox", "rules")
+def _(rig, count):
+    allowing(rig, [{"hosts": [host]} for host in hosts(count)])
+
+
+@refuses("A sandbox's egress rules, or its rules on commands and files, in all", "in all")
+def _(rig, size):
+    def policy(padding):
+        paths = [f"/{i}/{'p' * 990}" for i in range(size // 1000 - 1)]
+        rules = [{"hosts": ["a.invalid"], "paths": [*paths, f"/{padding[::2]}", f"/{padding[1::2]}"]}]
+        return v1.NetworkPolicy(rules=rules)
+
+    allowing(rig, of_size(size, policy).rules)
+
+
+@refuses("A host's name", "253")
+def _(rig, length):
+    allowing(rig, [{"hosts": [(("a" * 60 + ".") * 5)[: length - len("z.invalid")] + "z.invalid"]}])
+
+
+@refuses("A pattern for paths of requests", "longer than")
+def _(rig, size):
+    allowing(rig, [{"hosts": ["a.invalid"], "paths": ["/".ljust(size, "p")]}])
+
+
+@case("Hosts of the old rules times those of the new, when a limited token narrows the network")
+def _(rig, row):
+    new = math.isqrt(row.value) // 2
+    old = row.value // new
+
+    def narrow(count):
+        box = allowing(rig, [{"hosts": hosts(count)}])
+        token = rig.call("CreateToken", sandbox_id=box).text
+        network = {"rules": [{"hosts": hosts(new)}]}
+        rig.call("SetNetwork", token=token, sandbox_id=box, network=network)
+
+    narrow(old)
+    with row.refusal("narrow"):
+        narrow(old + 1)
+
+
+class Answer(socketserver.StreamRequestHandler):
+    def handle(self):
+        while self.rfile.readline().strip():
+            pass
+        self.wfile.write(b"HTTP/1.1 204 Arrived\r\nConnection: close\r\n\r\n")
+
+
+# The proxy may answer, and close, before it has all of a request.
+SEND = """import contextlib, socket, sys
+with socket.create_connection(("api.invalid", 80)) as server:
+    with contextlib.suppress(ConnectionError):
+        server.sendall(sys.stdin.buffer.read())
+    reply = server.makefile("rb").read()
+sys.exit(None if reply.startswith(b"HTTP/1.1 204 Arrived") else reply.decode())"""
+
+
+@contextlib.contextmanager
+def proxied(rig):
+    """Yields a rig for which api.invalid is a mock."""
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Answer) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        config = f"""[egress]
+            allow_private = ["api.invalid"]
+            hosts = {{ "api.invalid:80" = "127.0.0.1:{server.server_address[1]}" }}"""
+        try:
+            with rig.another(config) as other:
+                yield other
+        finally:
+            server.shutdown()
+
+
+def head(path="/", fields=""):
+    return f"GET {path} HTTP/1.1\r\nHost: api.invalid\r\n{fields}\r\n".encode()
+
+
+def send(rig, box, request):
+    rig.run(box, argv=["python3", "-c", SEND], stdin=request)
+
+
+@case("Their hosts, presets, methods and paths")
+def _(rig, row):
+    with proxied(rig) as other:
+        send(other, allowing(other, [{"hosts": [*hosts(row.value - 1), "api.invalid"]}]), head())
+        with row.refusal("use wildcards"):
+            allowing(other, [{"hosts": hosts(row.value + 1)}])
+
+
+def inspected(what, saying, make):
+    @case(what)
+    def check(rig, row):
+        with proxied(rig) as other:
+            box = allowing(other, [{"hosts": ["api.invalid"], "paths": ["/*"]}])
+            send(other, box, make(row.value))
+            with row.refusal(saying):
+                send(other, box, make(row.value + 1))
+
+
+inspected(
+    "The path of a request that a rule inspects", "longer than", lambda n: head("/".ljust(n, "p"))
+)
+inspected(
+    "The head of an HTTP message",
+    "header limit",
+    lambda size: of_size(
+        size, lambda pad: head(fields="".join(f"F{i}: x{pad[i::4]}\r\n" for i in range(4)))
+    ),
+)
+inspected(
+    "Fields in that head",
+    "fields",
+    lambda count: head(fields="".join(f"F{i}: x\r\n" for i in range(count - 1))),
+)
+
+
+def secret(name, for_hosts=("api.invalid",), value="made-up-value"):
+    return {"secret": {"name": name, "hosts": for_hosts}, "value": value}
+
+
+@refuses("A secret's value", "characters")
+def _(rig, length):
+    rig.call("PutSecret", **secret("long", value="v" * length))
+    rig.create(secrets=["long"], network={"rules": [{"hosts": ["api.invalid"]}]})
+
+
+@refuses("Hosts of a secret", "hosts")
+def _(rig, count):
+    rig.call("PutSecret", **secret("wide", hosts(count)))
+
+
+@refuses("Secrets of a sandbox", "names")
+def _(rig, count):
+    names = [f"s{i}" for i in range(count)]
+    rig.call_many("PutSecret", (secret(name, value=f"made-up-{name}") for name in names))
+    box = rig.create(secrets=names, network={"rules": [{"hosts": ["api.invalid"]}]})
+    assert rig.sh(box, "env").count(b"=sandboxd-secret-") == count

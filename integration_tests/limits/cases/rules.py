@@ -1,0 +1,62 @@
+"""Rules on commands and files, and approvals."""
+
+import pytest
+from real_daemon import eventually
+from rig import outcome
+from sandboxd import v1
+from table import Refused, case, refuses
+
+
+def denying(rig, groups):
+    rules = [{"effect": v1.RULE_EFFECT_DENY, "commands": commands} for commands in groups]
+    box = rig.create(policy={"exec_rules": rules})
+    rig.sh(box, "true")
+    with pytest.raises(Refused, match="POLICY_DENIED"):
+        rig.sh(box, groups[-1][-1])
+
+
+@refuses("A sandbox's rules on commands and files", "rules")
+def _(rig, count):
+    denying(rig, [[f"tool{i} *"] for i in range(count)])
+
+
+@refuses("Their patterns and users", "patterns and users")
+def _(rig, count):
+    denying(rig, [[f"tool{i} *" for i in range(count)]])
+
+
+@case("Held uploads of a sandbox, a tenant and the daemon, in multiples of that")
+def _(rig, row):
+    of_sandbox, of_tenant, of_daemon = row.values
+    with rig.another('[policy]\nmax_held_upload = "1K"') as other:
+        held = []
+
+        def new_tenant():
+            name = other.call("CreateTenant", tenant={"name": f"t{len(held)}"}).tenant.name
+            return other.call("CreateToken", tenant=name).text
+
+        def new_box(token):
+            asking = {"write_default": v1.RULE_EFFECT_ASK}
+            box = other.call("CreateSandbox", token=token, backend="fake", policy=asking).sandbox.id
+            return {"token": token, "sandbox_id": box}
+
+        def write(box):
+            data = bytes(1024)
+            return other.begin("WriteFile", **box, path=str(len(held)), data=data, finish=True)
+
+        def hold(box):
+            for _ in range(of_sandbox):
+                held.append(write(box))
+            eventually(lambda: len(other.call("ListApprovals").approvals) == len(held))
+
+        def assert_full(box, scope):
+            with row.refusal(scope):
+                outcome(write(box))
+
+        while len(held) < of_daemon:
+            token = new_tenant()
+            for _ in range(of_tenant // of_sandbox):
+                hold(box := new_box(token))
+                assert_full(box, "this sandbox")
+            assert_full(new_box(token), "this tenant")
+        assert_full(new_box(new_tenant()), "the daemon")

@@ -1,0 +1,238 @@
+"""The rows whose bounds other tests reach, often after making them small.
+
+Each has those tests, as FILE:NAME. Unless it has a key, it also has the places that set its values, as
+FILE:NAMES. Among those names, @PATTERN is a regular expression, which may capture a value itself.
+"""
+
+APPROVALS = "daemon/policy/approvals_test.cc:"
+AUDIT = "daemon/audit/audit_trail_test.cc:"
+CONTRACT = "integration_tests/contract/"
+GATEWAY = "daemon/egress/gateway_test.cc:"
+LISTENERS = "daemon/service/transport/listeners_test.cc:BoundsEachPeerAndAll"
+PORTS = "integration_tests/ports/connect_test.cc:AreBoundedAndRecorded"
+PREVIEWS = "integration_tests/ports/preview_test.cc:AreBoundedAndPaged"
+PYTHON = "clients/python/tests/core/"
+SCENARIOS = "integration_tests/scenarios/"
+THREE_SCOPES = "per_sandbox per_tenant in_all"
+
+TIES = {
+    "An error's message": (
+        "daemon/service/grpc_status_test.cc:ALongMessageLosesItsMiddle",
+        "daemon/service/grpc_status.cc:kMaxMessageBytes",
+    ),
+    "Calls in flight, streams included": (
+        SCENARIOS + "startup_test.cc:TheBoundOnCallsRefusesTheNextAndRecovers",
+    ),
+    "Responses that a tenant's clients have yet to read": (
+        "integration_tests/strength/test_unread_responses.py:"
+        "test_a_client_that_never_reads_holds_up_only_its_tenants_large_responses",
+    ),
+    "Connections, each for TCP, for known local users and for unknown ones": (LISTENERS,),
+    "Connections of one uid, IPv4 address or IPv6 /64": (LISTENERS,),
+    "Sandboxes that have not ended": (
+        SCENARIOS + "startup_test.cc:TheBoundOnSandboxesHoldsUnderParallelCreates",
+    ),
+    "Sandboxes that one backend is making": (
+        "integration_tests/plugin/test_faults.py:test_hung_creates_use_up_only_their_own_backends_limit",
+    ),
+    "Memory of a sandbox that asks for none": (
+        CONTRACT + "limits_test.cc:TheMemoryLimitStopsAHog",
+    ),
+    "Processes and threads of a sandbox that asks for none": (
+        CONTRACT + "limits_test.cc:TheProcessLimitStopsAStormThatCanThenBeKilled",
+    ),
+    "Disk of a sandbox that asks for none": (
+        CONTRACT + "limits_test.cc:AFullDiskKeepsOldContentsAndRecovers",
+    ),
+    "Request ids of creates that are remembered for an hour": (
+        "daemon/store/store_test.cc:KeepsOnlyTheNewestRequestIds",
+        "daemon/store/records.h:kMaxRequests",
+    ),
+    "Events that are kept": (
+        "daemon/store/store_test.cc:KeepsTheNewestEventsAndNumbersThemOn",
+        "daemon/store/records.h:kMaxEvents",
+    ),
+    "Finished commands that a sandbox remembers": (
+        "backends/fake/scripts_test.cc:ForgetsTheOldestFinishedCommand",
+        "daemon/core/exec_values.h:kMaxFinishedCommands",
+    ),
+    "The size of a file or a tree, and their entries": (
+        f"{CONTRACT}big_test.cc:ABigFileRoundTrips {CONTRACT}big_test.cc:ManyEntriesAreListed",
+    ),
+    "Changes that wait for a watch's reader": (
+        CONTRACT + "big_test.cc:AWatchThatIsNotReadReportsEveryChangeOrAnOverflow",
+        "backends/guest/program/directory_watch.cc:kMaxBatchBytes",
+        "backends/fake/watch.cc:kMaxPendingBytes",
+    ),
+    "Archives being unpacked, and as many for manifests": (
+        "daemon/service/tar_test.cc:ThreadsAreBoundedAndAnAbandonedReaderGivesItsBack",
+        "daemon/service/tar_reader.h:free",
+    ),
+    "Pulled images of all tenants": (
+        "integration_tests/operations/test_state.py:test_the_least_recently_used_pulled_images_make_room",
+    ),
+    "Images and snapshots of a tenant together": (
+        "integration_tests/workspaces/daemon_test.cc:HoldForSnapshotsAndPauses",
+    ),
+    "A snapshot on `cloudflare`": (
+        "integration_tests/providers/cloudflare/test_kept.py:"
+        "test_a_snapshot_that_fails_leaves_no_file_and_harms_no_sandbox",
+    ),
+    "The least free space under the state folder": (
+        SCENARIOS + "containment_test.cc:TheSandboxThatFillsTheHostsDiskEnds",
+    ),
+    "Ports that programs reach without the proxy variables": (
+        "backends/guest/client/guest_network_test.cc:ListenersAreBoundedAndServeTheNamesUsedLast",
+        "daemon/core/network.h:kMaxCaughtPorts",
+    ),
+    "Hosts that a provider's own firewall lets through": (
+        "daemon/egress/rules/rule_set_test.cc:AreNoneIfThereAreTooMany",
+        "daemon/egress/rules/direct_hosts.cc:kMaxDirectHosts",
+    ),
+    "Outbound connections of all sandboxes": (
+        GATEWAY + "ConnectionsAreBoundedInAllEvenIfTheySayNothing",
+    ),
+    "Outbound connections of one sandbox": (GATEWAY + "ConnectionsAreBoundedForOneSandbox",),
+    "Outbound connections that wait in a sandbox": (
+        "backends/guest/client/guest_connection_test.cc:OpenAndWaitingConnectionsAreBounded",
+        "backends/guest/program/network_calls.cc:kMaxWaitingConnections",
+    ),
+    "Names that a sandbox has looked up": (
+        "backends/guest/program/name_table_test.cc:TheNameUsedLongestAgoMakesRoom",
+        "backends/guest/program/network_calls.cc:kMaxNames",
+    ),
+    "Lookups at once, in all and for one sandbox": (
+        "daemon/egress/dial/dialer_test.cc:OneSandboxCannotTakeAllLookupsNotEvenByGivingUp",
+        "daemon/egress/dial/resolver.h:kThreads kThreadsPerAsker",
+    ),
+    "Refusal events of one sandbox at once": (
+        GATEWAY + "AFloodOfRefusalsMakesFewEventsThatAddUp",
+        "daemon/egress/refusal_events.h:kBurst",
+    ),
+    "Connections into all sandboxes": (PORTS,),
+    "Connections into one sandbox": (PORTS,),
+    "Previews of all sandboxes": (PREVIEWS,),
+    "Previews of one sandbox": (PREVIEWS,),
+    "Secrets that a tenant puts through the API": (
+        "daemon/secrets/secret_store_test.cc:TheLimitHoldsUnderParallelPuts",
+        "daemon/secrets/secret_store.h:kMaxSecretsPerTenant",
+    ),
+    "Searching one command for all patterns": (
+        "daemon/policy/matching_test.cc:WhatIsTooMuchToExamineMayMatchAnything",
+        "daemon/policy/command_line.cc:kMaxWork",
+    ),
+    "An upload that is held for an approver": (
+        "integration_tests/policy/write_test.cc:WhatIsTooLargeToHoldIsRefusedByNameOrCheckedAsItComes",
+    ),
+    "Pending approvals of a sandbox, a tenant and the daemon": (
+        APPROVALS + "WhatIsPendingIsBounded",
+        f"daemon/policy/approvals.h:@Limits.pending {THREE_SCOPES}",
+    ),
+    "The details of one approval": (
+        APPROVALS + "WhatIsPendingIsBounded",
+        "daemon/policy/approvals.h:bytes_of_one",
+    ),
+    "Pending details of a sandbox, a tenant and the daemon": (
+        APPROVALS + "WhatIsPendingIsBounded",
+        f"daemon/policy/approvals.h:@Limits.pending_bytes {THREE_SCOPES}",
+    ),
+    "Remembered approvals of a sandbox, a tenant and the daemon": (
+        APPROVALS + "WhatIsRememberedIsBoundedAndRunsOut",
+        f"daemon/policy/approvals.h:@Limits.remembered {THREE_SCOPES}",
+    ),
+    "Watches of approvals, of a tenant and the daemon": (
+        APPROVALS + "WatchesSeeEachStepAndAreBounded",
+        "daemon/policy/approval_board.h:@Limits.watchers per_tenant in_all",
+    ),
+    "Settled approvals that stay listed, and their details": (
+        APPROVALS + "SettledOnesAreKeptWithinACountAndATime",
+        "daemon/policy/approval_board.h:settled settled_bytes",
+    ),
+    "Tokens of a tenant, and as many limited ones": (
+        "daemon/auth/callers_test.cc:TokensAreBoundedAndLimitedOnesCountApart",
+        "daemon/auth/tokens.h:kMaxPerTenant",
+    ),
+    "Records a minute of calls refused for their credentials: of all strangers, and of a tenant": (
+        "daemon/auth/callers_test.cc:RefusalsBeyondTheAllowanceAreCountedAndThenRecordedAgain",
+        "daemon/auth/refusal_log.h:kUnauthenticatedPerPeriod kTenantPerPeriod",
+    ),
+    "Records a second of one caller's other refusals": (
+        AUDIT + "AFloodOfRefusalsIsCountedAndCrowdsNobodyOut",
+    ),
+    "A file of the audit trail": (AUDIT + "KeepsTheNewestFilesAndStaysIntact",),
+    "Files of the audit trail": (AUDIT + "KeepsTheNewestFilesAndStaysIntact",),
+    "The details of an audit record": (
+        "daemon/audit/record_text_test.cc:ALongValueIsCutWithAHashAndLeavesRoomForTheNext",
+        "daemon/audit/record_text.h:kDetailBytes",
+    ),
+    "Audit records that wait for a full disk": (
+        AUDIT + "WhatWaitsIsBoundedAndRefusalsLeaveRoomInIt",
+        "daemon/audit/chained_trail.cc:kMaxWaitingBytes",
+    ),
+    "A line of an agent's events": (
+        "daemon/agents/agents_test.cc:OfTheWrongShapeAreCountedOrPassedOver",
+        "daemon/agents/transcript.h:kMaxEventLineBytes",
+    ),
+    "Lines of the log that wait for stderr": (
+        "daemon/telemetry/log_test.cc:AStalledStderrHoldsNobodyUp",
+        "daemon/telemetry/log.cc:kQueuedLines",
+    ),
+    "Spans beneath one call": (
+        "integration_tests/operations/test_traces.py:test_one_call_has_a_bounded_number_of_spans",
+        "daemon/telemetry/span.cc:kMaxStepsPerCall",
+    ),
+    "Spans that wait for the collector": (
+        "integration_tests/operations/test_traces.py:test_nothing_waits_for_a_collector_that_never_answers",
+    ),
+    "A reply of an engine or a provider that is read whole": (
+        "backends/http/client_test.cc:BoundsEveryReplyAndEveryWait",
+        "backends/http/messages.h:max_reply_bytes",
+    ),
+    "Nesting of its JSON": (
+        "backends/kubernetes/pod_state_test.cc:AReplyThatNestsTooDeepIsNoJson",
+        "backends/json/json.cc:kMaxDepth",
+    ),
+    "A plug-in's reply": (
+        "integration_tests/plugin/test_faults.py:test_a_bad_create_fails_and_leaves_nothing",
+        "backends/plugin/plugin_client.cc:kMaxReplyBytes",
+    ),
+    "Lines a second that a plug-in logs": (
+        "integration_tests/plugin/test_process.py:test_a_flood_of_output_is_dropped",
+        "backends/plugin/plugin_process.cc:kLinesPerSecond",
+    ),
+    "Memory of the `fake` backend": (
+        "backends/fake/fake_service_test.cc:MemoryIsBoundedAndComesBack",
+    ),
+    "Its scripts, and as many faults, for a sandbox or for all": (
+        "backends/fake/fake_service_test.cc:RulesAreBounded",
+        "backends/fake/rules.h:kMaxRules",
+    ),
+    "Output that `run` keeps in Python and C++": (
+        PYTHON + "test_run.py:test_the_default_bound_is_64_mib "
+        "integration_tests/cli/client_test.cc:RunCountsWhatIsBeyondItsBound",
+        "clients/cpp/sandbox.h:max_output_bytes",
+        "clients/python/src/sandboxd/_arguments.py:MAX_OUTPUT_BYTES",
+    ),
+    "Output of each stream that `run` keeps by default in TypeScript and Go": (
+        "clients/typescript/test/commands.test.js:maxOutputBytes.is.counted "
+        "clients/go/command_test.go:TestOutputBeyondTheLimitIsCounted",
+        "clients/typescript/src/bytes.ts:MAX_GATHERED_BYTES",
+        r"clients/go/command.go:@maxGatheredBytes\s+=\s([^\n]+)",
+    ),
+    "A file that Python reads whole, unless `max_bytes` says more": (
+        PYTHON + "test_files.py:test_read_is_bounded",
+        "clients/python/src/sandboxd/_async/files.py:_MAX_READ_BYTES",
+    ),
+    "A tree that Python downloads, unless `max_bytes` and `max_entries` say more": (
+        PYTHON + "test_hostile_trees.py:test_size_and_count_are_bounded",
+        "clients/python/src/sandboxd/_async/files.py:_MAX_DOWNLOAD_BYTES _MAX_DOWNLOAD_ENTRIES",
+    ),
+    "MCP calls at once": (
+        "integration_tests/mcp/test_protocol.py:test_runs_calls_at_once_up_to_a_bound",
+        "clients/cli/mcp/running_calls.h:kLimit",
+    ),
+    "The size and the number of the images in an MCP result": (
+        "integration_tests/mcp/test_tools.py:test_counts_the_images_that_it_cannot_show",
+        "clients/cli/mcp/tool_result.h:kMaxImageBytes kMaxImages",
+    ),
+}
