@@ -16,6 +16,7 @@ using BoxState = WarmBox::State;
 
 // How soon a pool notices that its snapshot or image is another.
 constexpr std::chrono::seconds kPoolReview{10};
+constexpr std::chrono::milliseconds kRefillDelay{5};
 constexpr std::chrono::seconds kFirstPoolRetry{1};
 constexpr std::chrono::seconds kSlowestPoolRetry{60};
 
@@ -96,6 +97,9 @@ Task<> WarmPools::Fill(std::string name, Pool& pool) {
       if (pool.size() < Wanted(name) || pool.boxes.size() > Wanted(name)) continue;
       co_await Until(NextNotification(stopped_),
                      WithTimeout(kPoolReview, NextNotification(pool.changed)));
+      // The new box would compete with the first command of the one that it replaces.
+      const bool is_ample = 2 * pool.boxes.size() > Wanted(name);
+      if (is_ample && !stopping_) co_await Sleep(kRefillDelay);
     } else {
       co_await WithTimeout(retry, NextNotification(stopped_));
       retry = std::min(2 * retry, kSlowestPoolRetry);

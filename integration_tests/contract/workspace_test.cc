@@ -195,6 +195,23 @@ TEST_P(ExecContract, APauseRefusesNewCallsAndLosesNothing) {
   EXPECT_THAT(transcript.exec, Exited(9));
 }
 
+// A guest that waited for a command which was frozen as it started would answer no more.
+TEST_P(ExecContract, APauseThatMeetsAStartLeavesTheSandboxAnswering) {
+  REQUIRE_CAPABILITY(PAUSE);
+  UseFreshBox();
+  for (int round = 0; round < (local() ? 200 : 3); ++round) {
+    const std::jthread starter([&] {
+      const auto run = box().Call<rpc::Run>("command { argv: 'true' }");
+      if (!run.ok()) {
+        EXPECT_THAT(run, FailsWith("SANDBOX_PAUSED"));
+      }
+    });
+    EXPECT_OK(box().Call<rpc::PauseSandbox>());
+    EXPECT_OK(box().Call<rpc::GetUsage>());
+    ASSERT_OK(box().Call<rpc::ResumeSandbox>());
+  }
+}
+
 // With no process to keep, a provider may stop the machine.
 TEST_P(ExecContract, APauseWithNothingRunningKeepsFilesAndVariables) {
   REQUIRE_CAPABILITY(PAUSE);
