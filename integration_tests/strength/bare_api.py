@@ -1,7 +1,7 @@
 """The API without the client's retries, so that a caller knows what was acknowledged."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, final
 
 import grpc
 from google.protobuf.message import Message
@@ -16,6 +16,7 @@ def reason_of(error: grpc.RpcError) -> str:
     return dict(error.trailing_metadata() or ()).get("sandboxd-reason", "")
 
 
+@final
 class BareApi:
     """One connection. Each call is made once, and raises grpc.RpcError."""
 

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, final
 
 from operating import ok, run
 from real_daemon import PATIENCE, Daemon, eventually
@@ -66,6 +66,7 @@ def _own_cgroups() -> set[Path]:
     }
 
 
+@final
 class Enclosure(Daemon):
     """Its processes and mounts outlive a kill of the daemon, but not the `with` block.
 
