@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import ctypes
+import fcntl
 import json
 import os
 import signal
@@ -20,6 +21,7 @@ from real_daemon import PATIENCE, Daemon, eventually
 # For the calls that not every build of Python has.
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _PIDFD_SEND_SIGNAL = 424
+_LOOP_GET_STATUS64 = 0x4C05
 _QUERY = """
 import json, sqlite3, sys
 with sqlite3.connect(f"file:{sys.argv[1]}?mode=ro", uri=True) as database:
@@ -55,6 +57,15 @@ def _text(file: Path) -> str:
 
 def _folders_in(top: Path) -> list[Path]:
     return [Path(folder) for folder, _, _ in os.walk(top)]
+
+
+def _disk_behind(loop_device: str) -> int | None:
+    try:
+        with open(f"/dev/{loop_device}", "rb", 0) as device:
+            status = fcntl.ioctl(device, _LOOP_GET_STATUS64, bytes(256))
+    except OSError:
+        return None
+    return int.from_bytes(status[:8], sys.byteorder)
 
 
 def _own_cgroups() -> set[Path]:
@@ -206,8 +217,16 @@ class Enclosure(Daemon):
 
     def loop_devices(self) -> list[str]:
         """Their files."""
-        files = map(_text, Path("/sys/block").glob("loop*/loop/backing_file"))
-        return [file.strip() for file in files if self.folder.name in file]
+        found = []
+        for device in Path("/sys/block").glob("loop*"):
+            file = _text(device / "loop/backing_file").strip()
+            # The path of a file on a mount that is out of sight starts at that mount.
+            if self.folder.name in file or (
+                file.startswith("/backends/")
+                and _disk_behind(device.name) == self.state.stat().st_dev
+            ):
+                found.append(file)
+        return found
 
     def backend_files(self) -> list[str]:
         """The top levels of what the backend keeps. Each start makes a root under a new name."""

@@ -21,6 +21,8 @@ constexpr seconds kVerdictPatience{5};
 constexpr seconds kSilenceBeforePing{15};
 constexpr seconds kAnswerPatience{45};
 constexpr milliseconds kLongestRedialPause{5000};
+constexpr std::string_view kChannelClosed = "the channel to its guest closed";
+constexpr std::string_view kGuestIsSilent = "its guest does not answer";
 
 Task<std::optional<Frame>> AskForDescription(Multiplexer& multiplexer) {
   const std::unique_ptr<CallStream> stream = multiplexer.NewStream();
@@ -99,7 +101,8 @@ Task<> GuestLink::Maintain() {
     const auto began = std::chrono::steady_clock::now();
     absl::StatusOr<std::unique_ptr<Channel>> channel = co_await box_.Dial();
     if (channel.ok()) {
-      last_problem_ = "the channel to its guest closed";
+      // A guest that is stopped still takes dials.
+      if (last_problem_ != kGuestIsSilent) last_problem_ = kChannelClosed;
       co_await Converse(*std::move(channel));
       multiplexer_.reset();
     } else if (ReasonOf(channel.status()) != Reason::kSandboxEnded) {
@@ -129,6 +132,7 @@ Task<> GuestLink::Supervise(std::shared_ptr<Multiplexer> multiplexer) {
   std::optional<bool> well = co_await WithTimeout(kAnswerPatience, Greet(*multiplexer));
   if (well == true) {
     multiplexer_ = multiplexer;
+    last_problem_ = kChannelClosed;
     was_running_ = true;
     setup_ = std::string();
     changed_.NotifyAll();
@@ -142,7 +146,7 @@ Task<> GuestLink::Supervise(std::shared_ptr<Multiplexer> multiplexer) {
       continue;
     well = co_await WithTimeout(kAnswerPatience, Greet(*multiplexer));
   }
-  if (!well) last_problem_ = "its guest does not answer";
+  if (!well) last_problem_ = kGuestIsSilent;
 }
 
 Task<bool> GuestLink::Greet(Multiplexer& multiplexer) {
