@@ -16,7 +16,7 @@ using BoxState = WarmBox::State;
 
 // How soon a pool notices that its snapshot or image is another.
 constexpr std::chrono::seconds kPoolReview{10};
-constexpr std::chrono::milliseconds kRefillDelay{5};
+constexpr std::chrono::milliseconds kRefillDelay{20};
 constexpr std::chrono::seconds kFirstPoolRetry{1};
 constexpr std::chrono::seconds kSlowestPoolRetry{60};
 
