@@ -42,6 +42,7 @@ provider_python() {
     "PATH=$own/bin:$prefix/bin:/usr/sbin:/usr/bin:/sbin:/bin" SANDBOXD_TEST_OWN_NETWORK=1 \
     "SANDBOXD_TEST_PROVIDER=$1" "SANDBOXD_TEST_DAEMON=$daemon" "SANDBOXD_TEST_FILTER=$filter" \
     "SANDBOXD_TEST_CONTRACT=$built/integration_tests/contract/contract_test" \
+    "SANDBOXD_TEST_CODE=$built/integration_tests/code/code_test" \
     "SANDBOXD_TEST_RESULTS=$own/out" "SANDBOXD_TEST_DELAY_MS=${SANDBOXD_TEST_DELAY_MS:-}" \
     "SANDBOXD_TEST_TIME_FACTOR=${SANDBOXD_TEST_TIME_FACTOR:-2}" "$prefix/bin/python" "${@:2}"
 }
@@ -126,7 +127,7 @@ dev_test_providers() {
   [[ $EUID -eq 0 && -x /sbin/ip ]] || die "the stand-ins need root, and: apt-get install iproute2"
   if [[ -z $built ]]; then
     # shellcheck disable=SC2153 # tools/dev sets it.
-    build "${PROGRAMS[@]}" //integration_tests/contract:contract_test
+    build "${PROGRAMS[@]}" //integration_tests/contract:contract_test //integration_tests/code:code_test
     built=$ROOT/bazel-bin
   fi
   use_client_tools

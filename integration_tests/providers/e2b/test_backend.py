@@ -153,7 +153,7 @@ def test_cells_on_e2bs_server_do_what_they_do_everywhere(provider):
 
     patterns = [f"CodeContract.{name}*" for name in INTERPRETER_CASES]
     with provider.stand_in() as stand_in:
-        cases = run_contract(replace(provider, settings=settings), stand_in, patterns, "cells")
+        cases = run_contract(replace(provider, settings=settings), stand_in, patterns, "code")
         assert not stand_in.crashes, "\n".join(stand_in.crashes)
         assert stand_in.record.count("POST /contexts") >= len(cases) == len(patterns)
 

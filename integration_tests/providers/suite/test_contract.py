@@ -17,11 +17,11 @@ def selected_patterns():
 
 
 def run_contract(provider, stand_in, patterns, name="contract"):
-    """Returns the names of the cases that began."""
+    """Returns the names of the cases that began. `name` is `contract` or `code`."""
     folder = Path(os.environ["SANDBOXD_TEST_RESULTS"])
     (folder / "results").mkdir(exist_ok=True)
     (folder / "filter").write_text(":".join(patterns))
-    program = os.environ["SANDBOXD_TEST_CONTRACT"]
+    program = os.environ[f"SANDBOXD_TEST_{name.upper()}"]
     shards = [f"{name}.{index} {program} {SHARDS} {index}\n" for index in range(SHARDS)]
     (folder / "shards").write_text("".join(shards))
     config = stand_in.folder / "backend.toml"
