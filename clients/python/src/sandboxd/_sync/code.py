@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Generator, Iterator, Mapping
 
 from sandboxd import _arguments, _sync_io, _values, errors, v1
-from sandboxd._arguments import Language, Seconds, Size
+from sandboxd._arguments import MAX_OUTPUT_BYTES, Language, Seconds, Size
 from sandboxd._sync.connection import OVERTAKING_SECONDS, Connection
 from sandboxd._sync.feed import Feed
 from sandboxd._values import CellResult
@@ -27,7 +27,7 @@ class Code:
         language: Language | None = None,
         context: str | None = None,
         timeout: Seconds | None = None,
-        max_output_bytes: Size | None = None,
+        max_output_bytes: Size = MAX_OUTPUT_BYTES,
         request_id: str | None = None,
     ) -> CellResult:
         """Runs a cell. An error in it is a result. If the call is cancelled, it is interrupted."""
@@ -50,7 +50,7 @@ class Code:
         language: Language | None = None,
         context: str | None = None,
         timeout: Seconds | None = None,
-        max_output_bytes: Size | None = None,
+        max_output_bytes: Size = MAX_OUTPUT_BYTES,
         request_id: str | None = None,
     ) -> Generator[v1.StreamCellResponse, None, None]:
         """Yields output and results as they come, and last `finished`. Closing it interrupts."""
@@ -171,12 +171,12 @@ def _code(
     language: Language | None,
     context: str | None,
     timeout: Seconds | None,
-    max_output_bytes: Size | None,
+    max_output_bytes: Size,
 ) -> v1.Code:
     return v1.Code(
         source=source,
         language=_language(language),
         context_id=context or "",
         timeout=_arguments.duration("timeout", timeout),
-        max_output_bytes=_arguments.size_limit("max_output_bytes", max_output_bytes),
+        max_output_bytes=_arguments.output_bound(max_output_bytes),
     )
