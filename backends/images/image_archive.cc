@@ -33,7 +33,7 @@ class ArchiveMembers {
     ArchiveMembers members;
     ASSIGN_OR_RETURN(const auto reader,
                      ArchiveReader::Open(ArchiveReader::Format::kTar, BytesOf(tar)));
-    for (size_t count = 0; count < kMaxArchiveMembers; ++count) {
+    for (size_t count = 0; count <= kMaxArchiveMembers; ++count) {
       ASSIGN_OR_RETURN(archive_entry* const entry, reader->NextEntry());
       if (entry == nullptr) return members;
       const char* const written = archive_entry_pathname(entry);

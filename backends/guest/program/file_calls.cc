@@ -36,7 +36,7 @@ struct Destination {
 Result<Destination> FindDestination(const std::string& requested) {
   constexpr int kMaxLinks = 40;
   std::string path = requested;
-  for (int links = 0; links < kMaxLinks; ++links) {
+  for (int links = 0; links <= kMaxLinks; ++links) {
     PathParts parts = SplitPath(path);
     if (path.ends_with('/') || parts.name == "." || parts.name == "..") {
       return SystemFailure(EISDIR, "write", requested);
