@@ -151,7 +151,8 @@ class Daemon {
     CO_RETURN_IF_ERROR(agents->Recover());
     Reloader reloader(config_, options_.load_config, {boundary, registry, catalog, sandboxes});
     Drain drain(sandboxes, store, audit, [&] { options_.notifier.SetStatus(StatusOf(sandboxes)); });
-    Backups backups({state_.path(), config_.boundary.audit, audit, registry, catalog, sandboxes});
+    Backups backups(
+        {state_.path(), config_.boundary.audit, audit, registry, catalog, sandboxes, usage});
 
     Routes routes;
     AddSandboxService(routes, sandboxes, registry, store, boundary.callers->tenants(),

@@ -288,6 +288,9 @@ Task<absl::StatusOr<BackupSummary>> Backups::Create(std::string caller, BackupOp
                               .details = {{"with_secrets", options.with_secrets},
                                           {"allow_partial", options.allow_partial}}};
   CO_ASSIGN_OR_RETURN(AuditedAction action, AuditedAction::Begin(parts_.audit, intent));
+  // The newest usage is only in memory. Its save must not be cut short with this call.
+  saving_.Spawn(parts_.usage.Save());
+  co_await saving_.Join();
   BackupRun run(parts_, worker_ ? *worker_ : worker_.emplace(1), options, std::move(output));
   absl::StatusOr<BackupSummary> summary = co_await run.Run();
   if (summary.ok()) {

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/async/task.h"
+#include "base/async/task_group.h"
 #include "base/async/worker_pool.h"
 #include "daemon/audit/audit_log.h"
 #include "daemon/audit/audit_settings.h"
@@ -18,6 +19,7 @@
 #include "daemon/lifecycle/sandbox_manager.h"
 #include "daemon/registry/registry.h"
 #include "daemon/storage/catalog.h"
+#include "daemon/usage/usage_meter.h"
 
 namespace sandboxd {
 
@@ -45,6 +47,7 @@ class Backups {
     const Registry& registry;
     Catalog& catalog;
     SandboxManager& sandboxes;
+    UsageMeter& usage;
   };
 
   // What the parts refer to must outlive it.
@@ -58,6 +61,7 @@ class Backups {
   const Parts parts_;
   bool running_ = false;
   std::optional<WorkerPool> worker_;  // From the first backup on.
+  TaskGroup saving_;
 };
 
 }  // namespace sandboxd
