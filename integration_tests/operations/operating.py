@@ -66,6 +66,18 @@ def stop(daemon):
     assert daemon.process.wait(PATIENCE) == 0
 
 
+def restore(daemon, archive, *flags, **options):
+    argv = [
+        "sandboxd",
+        "--config",
+        daemon.folder / "config.toml",
+        "--restore",
+        archive,
+        *flags,
+    ]
+    return run([*argv, "--state-dir", daemon.folder / "state"], **options)
+
+
 def client_of(daemon, token):
     return daemon.client(token=token.text)
 

@@ -46,6 +46,14 @@ lint_buf_format() {
 
 lint_buf_lint() { buf lint proto "${@/#/--path=}"; }
 
+lint_buf_breaking() {
+  local release status=0
+  for release in integration_tests/releases/*/; do
+    buf breaking proto --against "${release}proto" || status=1
+  done
+  return "$status"
+}
+
 lint_ruff() {
   local status=0
   if $fix; then ruff check --no-cache --fix "$@"; else ruff check --no-cache "$@"; fi || status=1
@@ -84,7 +92,7 @@ linters_for() {
     *.cc | *.h) echo clang_format clang_tidy ;;
     *.c) echo clang_format ;;
     *.bazel | *.bzl | */WORKSPACE) echo buildifier ;;
-    /proto/*.proto) echo buf_format buf_lint generated ;;
+    /proto/*.proto) echo buf_format buf_lint buf_breaking generated ;;
     *.proto) echo buf_format ;; # These describe others' types, under their names.
     /deploy/helm/*) echo helm ;;
     /.github/workflows/*) echo actionlint ;;
@@ -137,8 +145,8 @@ dev_lint() {
   done
   [[ ${#files_of[@]} -gt 0 ]] || die "found no file that a linter reads"
 
-  for linter in clang_format buildifier buf_format buf_lint ruff mypy biome eslint tsc worker gofmt \
-    go_vet shellcheck actionlint helm generated clang_tidy; do
+  for linter in clang_format buildifier buf_format buf_lint buf_breaking ruff mypy biome eslint tsc \
+    worker gofmt go_vet shellcheck actionlint helm generated clang_tidy; do
     [[ -v files_of[$linter] ]] || continue
     mapfile -t chosen < <(printf %s "${files_of[$linter]}")
     if "lint_$linter" "${chosen[@]}"; then
