@@ -24,6 +24,7 @@ PORT = 0  # The daemon adds a line that sets it.
 START_SECONDS = 20
 SET_DUMPABLE, SET_CHILD_SUBREAPER = 4, 36
 UNBUFFERED = 2
+PIDFD_OPEN = 434
 
 # The server's names for forms. It leaves the rest in `extra`, by MIME type.
 MIME_TYPES = {
@@ -87,6 +88,22 @@ def delete(context: str) -> None:
             return
 
 
+def call_c(name: str, *arguments: object) -> int:
+    """Some builds of Python lack their own wrappers."""
+    import ctypes
+
+    words = [ctypes.c_long(it) if isinstance(it, int) else it for it in arguments]
+    result: int = getattr(ctypes.CDLL(None, use_errno=True), name)(*words)
+    if result == -1:
+        raise OSError(ctypes.get_errno(), f"{name} failed")
+    return result
+
+
+def handle_of(pid: int) -> int:
+    """A descriptor that can be read once the process has ended."""
+    return call_c("syscall", PIDFD_OPEN, pid, 0)
+
+
 def stat_of(pid: int | str) -> list[bytes]:
     """The fields from the state on."""
     with open(f"/proc/{pid}/stat", "rb") as file:
@@ -127,7 +144,7 @@ def take_over(context: str, source: str) -> int:
     """Returns the Jupyter kernel's pid. A cell would put the variables into IPython's history."""
     mask = os.umask(0)
     os.umask(mask)
-    with open(os.memfd_create("sandboxd"), "w+", encoding="utf-8") as letter:
+    with open(call_c("memfd_create", b"sandboxd", 0), "w+", encoding="utf-8") as letter:
         path = f"/proc/{os.getpid()}/fd/{letter.fileno()}"
         host = {
             "pid": os.getpid(),
@@ -152,13 +169,10 @@ class Context:
     """This process ends as the Jupyter kernel does, which the server would restart as root."""
 
     def __init__(self, context: str, pid: int) -> None:
-        import ctypes  # Before the working directory joins the path.
-
-        self._libc = ctypes.CDLL(None)
         self._context = context
         self._pid = pid
         self._running = False
-        self._handle = os.pidfd_open(pid)
+        self._handle = handle_of(pid)
         threading.Thread(
             target=self._end_with_kernel, args=(None,), daemon=True
         ).start()
@@ -219,7 +233,8 @@ class Context:
                 status = int(stat_of(self._pid)[49])
         if os.WIFSIGNALED(status):
             # Python's own function works only in the main thread.
-            self._libc.signal(os.WTERMSIG(status), None)
+            with contextlib.suppress(OSError):
+                call_c("signal", os.WTERMSIG(status), None)
             signal.raise_signal(os.WTERMSIG(status))
         os._exit(os.WEXITSTATUS(status))
 
@@ -229,7 +244,6 @@ class Context:
 
 def move_in(context: str, source: str, answer_path: str, host: dict[str, Any]) -> None:
     """Makes this process what `host` is. It answers with its pid only if all has gone well."""
-    import ctypes
     import subprocess
     import tempfile
 
@@ -256,7 +270,7 @@ def move_in(context: str, source: str, answer_path: str, host: dict[str, Any]) -
         os.setresgid(group, group, group)
         os.setresuid(user, user, user)
         for option in (SET_DUMPABLE, SET_CHILD_SUBREAPER):
-            ctypes.CDLL(None).prctl(option, ctypes.c_ulong(1))
+            call_c("prctl", option, 1)
         os.umask(host["mask"])
         os.chdir(host["directory"])
         plots = os.environ.get("MPLBACKEND", "inline")
@@ -409,16 +423,16 @@ def adjust_errors(shell: Any) -> None:
 
 
 def keep_watch(context: str, host_pid: int, kernel_pid: int) -> None:
-    host, kernel = os.pidfd_open(host_pid), os.pidfd_open(kernel_pid)
+    host, kernel = handle_of(host_pid), handle_of(kernel_pid)
     if os.fork():
         return  # So it is no child of the kernel's.
     if kernel in select.select([host, kernel], [], [])[0]:
         select.select([host], [], [], 2)  # The host reads its status first.
     else:
         with contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(kernel, signal.SIGSTOP)
+            os.kill(kernel_pid, signal.SIGSTOP)
             kill_children(kernel_pid)
-            signal.pidfd_send_signal(kernel, signal.SIGKILL)
+            os.kill(kernel_pid, signal.SIGKILL)
     delete(context)
 
 

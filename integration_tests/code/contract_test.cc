@@ -31,6 +31,7 @@ class CodeContract : public Contract {
     REQUIRE_CAPABILITY(REAL_PROCESSES);
     SKIP_IF_MISSING(NeedProgram("python3"));
     SKIP_IF_MISSING(NeedProgram("node"));
+    UseFreshBox();  // A shared one would keep its contexts.
   }
 
   Notebook python() { return {box(), "python"}; }

@@ -155,7 +155,9 @@ def test_cells_on_e2bs_server_do_what_they_do_everywhere(provider):
     with provider.stand_in() as stand_in:
         cases = run_contract(replace(provider, settings=settings), stand_in, patterns, "code")
         assert not stand_in.crashes, "\n".join(stand_in.crashes)
-        assert stand_in.record.count("POST /contexts") >= len(cases) == len(patterns)
+        contexts, cells = map(stand_in.record.count, ("POST /contexts", "POST /execute"))
+        assert contexts >= len(cases) == len(patterns)
+        assert cells > 2 * contexts  # One for each only sets it up.
 
 
 def test_a_volume_whose_reply_is_lost_is_removed(stand_in, client):
