@@ -36,6 +36,7 @@ std::string NormalRegistry(std::string_view text) {
   const bool is_ipv6 = host.starts_with('[') && host.ends_with(']') &&
                        IsMadeOf(host.substr(1, host.size() - 2), ":");
   if (text.size() > kMaxImageNameBytes || !(is_ipv6 || IsMadeOf(host, ".-"))) return "";
+  if (text.starts_with('-')) return "";  // A program could take it for an option.
   const std::string lower = absl::AsciiStrToLower(text);
   const bool is_hub = lower == "index.docker.io" || lower == "registry-1.docker.io";
   return is_hub ? std::string(kDockerHub) : lower;
@@ -77,11 +78,12 @@ absl::StatusOr<ImageReference> ImageReference::Parse(std::string_view text) {
     name = name.substr(0, colon);
   }
   const std::vector<std::string_view> parts = absl::StrSplit(name, '/');
-  if (name.size() > kMaxImageNameBytes || !std::ranges::all_of(parts, IsRepositoryPart)) {
-    return invalid("a name has up to 255 lowercase letters or digits, with `/._-` between them");
-  }
   const bool is_official = reference.registry == kDockerHub && parts.size() == 1;
   reference.repository = absl::StrCat(is_official ? "library/" : "", name);
+  if (reference.repository.size() > kMaxImageNameBytes ||
+      !std::ranges::all_of(parts, IsRepositoryPart)) {
+    return invalid("a name has up to 255 lowercase letters or digits, with `/._-` between them");
+  }
   if (!reference.digest.empty()) reference.tag.clear();
   return reference;
 }

@@ -12,7 +12,7 @@ namespace {
 
 bool StaysBeneath(const std::string& path) {
   return std::ranges::none_of(Fields(path, '/'), [](std::string_view part) {
-    return part.empty() || part == "." || part == "..";
+    return part.empty() || part == "." || part == ".." || part.find('\0') != std::string_view::npos;
   });
 }
 
@@ -65,16 +65,19 @@ Task<absl::StatusOr<Frame>> GuestFiles::ExchangeBulk(BulkOpener open, Sink<Frame
 
 Task<absl::Status> GuestFiles::Read(FileRef file, ByteRange range, Sink<FileItem> reader) {
   bool described = false;
+  uint64_t room = range.length.value_or(UINT64_MAX);
   const auto pass_on = [&](Frame item) -> Task<absl::Status> {
     if (!std::exchange(described, true)) {
       CO_ASSIGN_OR_RETURN(FileInfo info, DecodeFromGuest<FileInfo>(link_, item));
       co_return co_await reader(std::move(info));
     }
-    if (item.body.size() > kFileChunkBytes) co_return link_.Distrust();
+    if (item.body.size() > std::min<uint64_t>(room, kFileChunkBytes)) co_return link_.Distrust();
+    room -= item.body.size();
     co_return co_await reader(std::move(item.body));
   };
   auto reading = ExchangeBulk(OpenerOf(ReadFileCall{std::move(file), range}), pass_on, nullptr);
-  co_return co_await ReplyTo<ReadFileCall>(link_, std::move(reading));
+  CO_RETURN_IF_ERROR(co_await ReplyTo<ReadFileCall>(link_, std::move(reading)));
+  co_return described ? absl::OkStatus() : link_.Distrust();
 }
 
 Task<absl::StatusOr<FileInfo>> GuestFiles::Write(FileRef file, std::optional<uint32_t> mode,
@@ -89,7 +92,10 @@ Task<absl::StatusOr<FileInfo>> GuestFiles::Stat(FileRef file, bool follow_links)
 }
 
 Task<absl::StatusOr<DirectoryPage>> GuestFiles::List(FileRef directory, DirectoryQuery query) {
-  return CallGuest(link_, ListDirectoryCall{std::move(directory), std::move(query)});
+  const ListDirectoryCall call = {std::move(directory), std::move(query)};
+  CO_ASSIGN_OR_RETURN(DirectoryPage page, co_await CallGuest(link_, call));
+  if (page.entries.size() > call.query.limit) co_return link_.Distrust();
+  co_return page;
 }
 
 Task<absl::Status> GuestFiles::MakeDirectory(FileRef directory, MakeDirectoryOptions options) {
@@ -142,6 +148,9 @@ Task<absl::Status> GuestFiles::Watch(FileRef directory, bool recursive,
                                      Sink<std::vector<FileChange>> reader) {
   const auto pass_on = [&](Frame item) -> Task<absl::Status> {
     CO_ASSIGN_OR_RETURN(auto changes, DecodeFromGuest<std::vector<FileChange>>(link_, item));
+    for (const FileChange& change : changes) {
+      if (change.path != "." && !StaysBeneath(change.path)) co_return link_.Distrust();
+    }
     co_return co_await reader(std::move(changes));
   };
   co_return co_await CallGuest(link_, WatchCall{std::move(directory), recursive}, pass_on);

@@ -24,6 +24,17 @@ constexpr milliseconds kLongestRedialPause{5000};
 constexpr std::string_view kChannelClosed = "the channel to its guest closed";
 constexpr std::string_view kGuestIsSilent = "its guest does not answer";
 
+// With any other, a guest could have a caller blame its token, the rules or the daemon.
+bool GuestMayGive(Reason reason) {
+  using enum Reason;
+  constexpr std::array kGeneral = {kInvalidArgument,   kInternal,         kLimitReached,
+                                   kRequestIdReused,   kOffsetOutOfRange, kBackendFailed,
+                                   kCapabilityMissing, kPortNotListening};
+  const bool of_commands_or_files = reason >= kExecNotFound && reason < kUnauthenticated;
+  return of_commands_or_files ? CodeOf(reason) != absl::StatusCode::kUnknown
+                              : std::ranges::find(kGeneral, reason) != kGeneral.end();
+}
+
 Task<std::optional<Frame>> AskForDescription(Multiplexer& multiplexer) {
   const std::unique_ptr<CallStream> stream = multiplexer.NewStream();
   co_await stream->Send({FrameKind::kOpen, Encode(DescribeCall()), "", DescribeCall::kNumber});
@@ -40,12 +51,8 @@ std::optional<absl::Status> DecodeFailure(const Frame& frame) {
   constexpr size_t kMaxMessageBytes = 2048;
   const std::optional<Failure> failure = Decode<Failure>(frame.head);
   if (frame.kind != FrameKind::kFailure || !failure) return std::nullopt;
-  const Reason reason = failure->reason;
-  const bool about_the_daemon =
-      reason == Reason::kStateUnavailable || reason == Reason::kShuttingDown ||
-      (reason >= Reason::kSandboxNotFound && reason <= Reason::kBackendUnavailable);
-  if (about_the_daemon || CodeOf(reason) == absl::StatusCode::kUnknown) return std::nullopt;
-  return MakeError(reason, Printable(failure->message.substr(0, kMaxMessageBytes)));
+  if (!GuestMayGive(failure->reason)) return std::nullopt;
+  return MakeError(failure->reason, Printable(failure->message.substr(0, kMaxMessageBytes)));
 }
 
 GuestLink::GuestLink(Box& box, std::string key, std::string boot_id, std::string setup,

@@ -17,7 +17,9 @@ Task<absl::StatusOr<ExecInfo>> Follow(GuestLink& link, Call call, Sink<ExecEvent
       co_return co_await reader(std::move(info));
     }
     CO_ASSIGN_OR_RETURN(Output output, DecodeFromGuest<Output>(link, item));
-    if (item.body.size() > kMaxOutputChunkBytes) co_return link.Distrust();
+    if (item.body.size() > kMaxOutputChunkBytes || output.offset > INT64_MAX) {
+      co_return link.Distrust();
+    }
     output.data = std::move(item.body);
     co_return co_await reader(std::move(output));
   };
@@ -57,11 +59,17 @@ Task<absl::Status> GuestProcesses::Signal(std::string id, SignalOptions options)
 
 Task<absl::StatusOr<ExecInfo>> GuestProcesses::Wait(
     std::string id, std::optional<std::chrono::nanoseconds> timeout) {
-  return CallGuest(link_, WaitCall{std::move(id), timeout});
+  const WaitCall call = {std::move(id), timeout};
+  CO_ASSIGN_OR_RETURN(ExecInfo info, co_await CallGuest(link_, call));
+  if (!timeout && !info.result) co_return link_.Distrust();
+  co_return info;
 }
 
 Task<absl::StatusOr<ExecPage>> GuestProcesses::List(ExecQuery query) {
-  return CallGuest(link_, ListExecsCall{query});
+  const ListExecsCall call = {query};
+  CO_ASSIGN_OR_RETURN(ExecPage page, co_await CallGuest(link_, call));
+  if (page.execs.size() > query.limit) co_return link_.Distrust();
+  co_return page;
 }
 
 }  // namespace sandboxd

@@ -63,7 +63,9 @@ class LinkedSandbox final : public GuestSandbox {
 
   Task<absl::StatusOr<Usage>> MeasureUsage() override {
     if (!box_->IsFrozen()) {
-      CO_ASSIGN_OR_RETURN(last_reported_, co_await CallGuest(link_, MeasureUsageCall()));
+      CO_ASSIGN_OR_RETURN(const Usage reported, co_await CallGuest(link_, MeasureUsageCall()));
+      if (reported.cpu_time.count() < 0) co_return link_.Distrust();
+      last_reported_ = reported;
     }
     co_return co_await box_->MeasureUsage(last_reported_);
   }

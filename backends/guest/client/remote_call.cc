@@ -133,7 +133,9 @@ bool IsSound(const FileInfo& info) {
 
 bool IsSound(const DirectoryPage& page) {
   return AreSound(page.entries) && std::ranges::none_of(page.entries, [](const FileInfo& entry) {
-           return entry.name == ".." || entry.name.find('/') != std::string::npos;
+           const std::string& name = entry.name;
+           return name.empty() || name == "." || name == ".." ||
+                  name.find('/') != std::string::npos;
          });
 }
 
