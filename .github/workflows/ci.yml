@@ -15,13 +15,13 @@ permissions:
   contents: read
 
 concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
+  group: ${{ github.workflow }}-${{ github.ref }}-${{ inputs.command }}
   cancel-in-progress: true
 
 jobs:
   ci:
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: ${{ inputs.command && 240 || 90 }}
     container:
       # The virtual machine is made from Debian's packages, and the tests make namespaces, mounts,
       # loop devices and cgroups.

@@ -1,6 +1,12 @@
+#include <algorithm>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <random>
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "daemon/policy/command_line.h"
 #include "daemon/policy/paths.h"
 #include "daemon/policy/weighing.h"
@@ -204,6 +210,141 @@ TEST(Paths, AFolderIsAllowedOnlyIfAllOfItIs) {
   EXPECT_TRUE(allows({"/w/*", "/w"}, "/w", Extent::kTree));
   EXPECT_FALSE(allows({"*.txt"}, "/w/a.txt", Extent::kTree));
 }
+
+bool NaivelyMatches(std::string_view pattern, std::string_view text) {
+  if (pattern.empty()) return text.empty();
+  if (pattern[0] == '*' && NaivelyMatches(pattern.substr(1), text)) return true;
+  if (text.empty() || (pattern[0] != '*' && pattern[0] != text[0])) return false;
+  return NaivelyMatches(pattern.substr(pattern[0] == '*' ? 0 : 1), text.substr(1));
+}
+
+// As docs/policy.md says it.
+Effect NaiveEffect(const ActionRules& layer, std::string_view user, std::string_view text) {
+  std::optional<Effect> strictest;
+  for (const ActionRule& rule : layer.rules) {
+    const auto matches = [&](const std::string& pattern) { return NaivelyMatches(pattern, text); };
+    if ((rule.users.empty() || rule.users[0] == user) &&
+        (rule.patterns.empty() || std::ranges::any_of(rule.patterns, matches))) {
+      strictest = std::max(strictest.value_or(kAllow), rule.effect);
+    }
+  }
+  return strictest.value_or(layer.otherwise);
+}
+
+class RandomRules : public testing::TestWithParam<int> {
+ protected:
+  // One to `most` of `words`.
+  Argv Some(const Argv& words, size_t most) {
+    Argv some(1 + random_() % most);
+    for (std::string& word : some) word = words[random_() % words.size()];
+    return some;
+  }
+
+  ActionRules SomeRules(const std::function<std::string()>& some_pattern) {
+    const auto some_effect = [&] { return static_cast<Effect>(1 + random_() % 3); };
+    ActionRules layer = {.otherwise = random_() % 2 == 0 ? kAllow : some_effect()};
+    layer.rules.resize(random_() % 5);
+    for (ActionRule& rule : layer.rules) {
+      rule.effect = some_effect();
+      rule.patterns.resize((random_() % 11 + 4) / 5);
+      std::ranges::generate(rule.patterns, some_pattern);
+      if (random_() % 4 == 0) rule.users = Some({"ann", "bob"}, 1);
+    }
+    return layer;
+  }
+
+  // For the user "ann". The rules are shuffled, and mixed with one for another tenant.
+  RulesInForce InForce(const ActionRules& operators, ActionRules own) {
+    OperatorRules<ScopedRule> scoped = {{{Rule(kDeny, {}), {.tenants = {"other"}}}},
+                                        operators.otherwise};
+    for (const ActionRule& rule : operators.rules) scoped.rules.push_back({.rule = rule});
+    std::ranges::shuffle(scoped.rules, random_);
+    std::ranges::shuffle(own.rules, random_);
+    return {scoped, own, {}, "ann", [](std::string_view pattern) { return std::string(pattern); }};
+  }
+
+  std::mt19937 random_{static_cast<unsigned>(GetParam())};
+};
+
+TEST_P(RandomRules, PatternsAndPathsAreReadAsTheModelsDo) {
+  for (int i = 0; i < 1000; ++i) {
+    const std::string pattern = absl::StrJoin(Some({"a", "b", "ab", "*", "*", ""}, 5), "");
+    const std::string text = absl::StrJoin(Some({"a", "b", "ab", ""}, 6), "");
+    ASSERT_EQ(MatchesPattern(pattern, text), NaivelyMatches(pattern, text))
+        << pattern << " " << text;
+
+    const std::filesystem::path path =
+        absl::StrJoin(Some({"a", "b", ".", "..", "...", ""}, 6), "/");
+    std::string normal = ("/w/x" / path / "").lexically_normal();
+    normal.resize(normal.find_last_not_of('/') + 1);
+    ASSERT_EQ(NormalPath("/w/x", path.native()), normal.empty() ? "/" : normal) << path;
+    ASSERT_EQ(HasParentPart(path.native()), std::ranges::count(path, "..") > 0) << path;
+  }
+}
+
+TEST_P(RandomRules, AFileIsJudgedAsTheModelSaysAndAFolderNoMilderThanWhatItHolds) {
+  const auto some_path = [&](const Argv& names) {
+    return "/" + absl::StrJoin(Some(names, 3), "/");
+  };
+  const auto some_pattern = [&] {
+    return random_() % 6 == 0 ? "*b" : some_path({"a", "b", "*", "a*", "*b"});
+  };
+  for (int i = 0; i < 100; ++i) {
+    const ActionRules operators = SomeRules(some_pattern);
+    const ActionRules own = SomeRules(some_pattern);
+    const RulesInForce rules = InForce(operators, own);
+    const std::string folder = some_path({"a", "b"});
+    const Effect of_tree = JudgePath(rules, folder, Extent::kTree).effect;
+    ASSERT_EQ(JudgePath(InForce(operators, own), folder, Extent::kTree).effect, of_tree) << i;
+    ASSERT_LE(JudgePath(InForce(operators, {}), folder, Extent::kTree).effect, of_tree) << i;
+    for (int j = 0; j < 10; ++j) {
+      const std::string path = folder + (j == 0 ? "" : some_path({"a", "b", "ab", "c"}));
+      const Effect of_operators = NaiveEffect(operators, "ann", path);
+      const Verdict verdict = JudgePath(rules, path, Extent::kFile);
+      ASSERT_EQ(verdict.effect, std::max(of_operators, NaiveEffect(own, "ann", path))) << i << path;
+      ASSERT_TRUE(verdict.effect == kAllow ||
+                  verdict.by_operator == (verdict.effect == of_operators));
+      ASSERT_LE(verdict.effect, of_tree) << i << path;
+    }
+  }
+}
+
+TEST_P(RandomRules, ACommandIsJudgedAsTheModelSaysAndGainsNothingByADisguise) {
+  const auto some_pattern = [&] {
+    return absl::StrJoin(Some({"git", "push", "ls", "*"}, 2), " ") + Some({"", "*", " *"}, 1)[0];
+  };
+  const auto judge = [&](const ActionRules& operators, const ActionRules& own, const Argv& argv) {
+    CommandLine line(argv);
+    return InForce(operators, own)
+        .Judge([&](std::string_view it) { return line.Compare(it); })
+        .effect;
+  };
+  for (int i = 0; i < 200; ++i) {
+    ActionRules operators = SomeRules(some_pattern);
+    const ActionRules own = SomeRules(some_pattern);
+    const Argv argv = Some({"git", "push", "ls"}, 3);
+    const std::string text = absl::StrJoin(argv, " ");
+    ASSERT_EQ(judge(operators, own, argv),
+              std::max(NaiveEffect(operators, "ann", text), NaiveEffect(own, "ann", text)))
+        << i << " " << text;
+
+    operators.otherwise = kAllow;
+    const std::string disguised =
+        Some({"", "true; ", "cd a && "}, 1)[0] + Some({"", "A=1 "}, 1)[0] +
+        Some({"", "env ", "sudo -u ci "}, 1)[0] + Some({"", "/usr/bin/", "''", "\\"}, 1)[0] +
+        absl::StrJoin(argv, Some({" ", "  ", " \"\""}, 1)[0]) + Some({"", " | cat", " &"}, 1)[0];
+    for (const Argv& other : {Script(disguised), Argv{"bash", "-lc", disguised}}) {
+      const Effect effect = judge(operators, own, other);
+      ASSERT_GE(effect, NaiveEffect(operators, "ann", text)) << i << " " << disguised;
+      ASSERT_GE(effect, judge(operators, {}, other)) << i << " " << disguised;
+    }
+    const ActionRules allowlist = {{Rule(kAllow, {argv[0] + "*"})}, kDeny};
+    const std::string second = Some({"; x", " && x", " | x", " $(x)", " `x`", " > x", "\nx"}, 1)[0];
+    ASSERT_EQ(judge(allowlist, own, Script(text + second)), kDeny) << text << second;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomRules, testing::Range(0, 10));
 
 }  // namespace
 }  // namespace sandboxd

@@ -1,5 +1,7 @@
 #include "daemon/service/messages.h"
 
+#include <algorithm>
+#include <random>
 #include <string>
 
 #include "base/bounded_output.h"
@@ -75,6 +77,30 @@ TEST(BoundedOutputTest, EachStreamIsSureOfHalfAndNeverHasAGap) {
   EXPECT_EQ(kept(output), "0123456ABC");
   output.Add(/*is_stdout=*/false, 3, "DEFGH");
   EXPECT_EQ(kept(output), "01234ABCDE");
+}
+
+TEST(BoundedOutputTest, KeepsAsMuchOfEachStartAsFitsInAnyOrderOfPieces) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): so that a failure repeats.
+  for (int i = 0; i < 1000; ++i) {
+    const size_t limit = random() % 40;
+    BoundedOutput output(limit);
+    std::string out;
+    std::string err;
+    for (size_t pieces = random() % 10; pieces > 0; --pieces) {
+      std::string& stream = random() % 2 == 0 ? out : err;
+      const std::string piece(random() % 10, static_cast<char>('a' + pieces));
+      output.Add(&stream == &out, stream.size(), piece);
+      stream += piece;
+    }
+    v1::RunResponse response;
+    response.mutable_exec()->set_stdout_bytes(out.size());
+    response.mutable_exec()->set_stderr_bytes(err.size());
+    output.MoveTo(response);
+    ASSERT_EQ(response.stdout(), out.substr(0, limit - std::min(err.size(), limit / 2))) << i;
+    ASSERT_EQ(response.stderr(), err.substr(0, limit - response.stdout().size())) << i;
+    ASSERT_EQ(response.stdout().size() + response.stdout_dropped_bytes(), out.size()) << i;
+    ASSERT_EQ(response.stderr().size() + response.stderr_dropped_bytes(), err.size()) << i;
+  }
 }
 
 }  // namespace

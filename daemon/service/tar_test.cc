@@ -1,5 +1,8 @@
+#include <algorithm>
 #include <clocale>
 #include <cstdlib>
+#include <filesystem>
+#include <random>
 #include <string>
 #include <variant>
 #include <vector>
@@ -8,6 +11,7 @@
 #include "base/status_macros.h"
 #include "daemon/service/tar_reader.h"
 #include "daemon/service/tar_writer.h"
+#include "daemon/service/tree_path.h"
 #include "daemon/testing/fixtures.h"
 
 namespace sandboxd {
@@ -182,6 +186,27 @@ TEST_F(TarTest, ThreadsAreBoundedAndAnAbandonedReaderGivesItsBack) {
               FailsWith(Reason::kLimitReached, "archives"));
   first.reset();
   EXPECT_THAT(Await(TarReader(Pieces(bytes, 4096), threads).Next()), IsOk());
+}
+
+TEST(TreePathTest, RandomNamesAreMadeNormalOrRefusedAndOnlyNormalOnesArePacked) {
+  const std::vector<std::string> parts = {
+      "a", "b c", "\xFF", ".", "..", "...", "", "..a", std::string(120, 'n')};
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): so that a failure repeats.
+  for (int i = 0; i < 2000; ++i) {
+    std::string name = parts[random() % parts.size()];
+    for (size_t more = random() % 4; more > 0; --more) name += "/" + parts[random() % parts.size()];
+    const std::filesystem::path path = name;
+    const bool may_lead_out = path.is_absolute() || std::ranges::count(path, "..") > 0;
+    std::string normal = ("/" / path).lexically_normal().relative_path();
+    if (normal.ends_with('/')) normal.pop_back();
+    ASSERT_EQ(NormalTreePath(name).value_or("refused"), may_lead_out ? "refused" : normal) << name;
+
+    const absl::StatusOr<std::string> tar = Await(Pack({File(name)}));
+    ASSERT_EQ(tar.ok(), !may_lead_out && !name.empty() && name == normal) << name;
+    if (tar.ok()) {
+      ASSERT_THAT(Unpack(*tar).value(), ElementsAre(name + "|1|||"));
+    }
+  }
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "backends/guest/program/output_log.h"
 
+#include <algorithm>
+#include <array>
 #include <optional>
 #include <random>
 #include <string>
@@ -147,6 +149,99 @@ TEST(OutputBufferTest, AgreesWithAString) {
     }
   }
 }
+
+// Clients that read, are lost and come back at or before their place, beside a writer.
+class RandomLog : public testing::TestWithParam<int> {
+ protected:
+  struct Client {
+    std::optional<OutputLog::Reader> reader;
+    std::optional<uint64_t> place;  // Empty until it first attaches.
+    uint64_t safe_from = 0;         // What was kept when it attached.
+  };
+
+  uint64_t Below(uint64_t bound) { return random_() % bound; }
+  uint64_t begin() const { return written_.size() - kept_; }
+  static uint64_t Back(uint64_t offset, uint64_t by) { return offset - std::min(offset, by); }
+
+  void Write() {
+    std::string piece(Below(15 * unit_), static_cast<char>(random_()));
+    for (size_t i = 0; i < piece.size(); i += 7) piece[i] = static_cast<char>(random_());
+    log_.Append(piece);
+    written_ += piece;
+    TrimModel();
+  }
+
+  void Attach(Client& client) {
+    TrimModel();
+    client.place = Back(client.place.value_or(written_.size()), Below(60 * unit_));
+    client.reader.emplace(log_, *client.place);
+    client.safe_from = begin();
+  }
+
+  void Read(Client& client) {
+    ASSERT_EQ(client.reader->AtEnd(), client.place == written_.size());
+    const auto [output, bytes] = client.reader->Take();
+    // It misses only what was gone before it came, and is told how much.
+    ASSERT_EQ(output.offset, std::max(*client.place, client.safe_from));
+    ASSERT_EQ(output.dropped_bytes, output.offset - *client.place);
+    ASSERT_EQ(bytes.view.empty(), output.offset == written_.size());
+    ASSERT_TRUE(bytes.view == std::string_view(written_).substr(output.offset, bytes.view.size()));
+    client.place = output.offset + bytes.view.size();
+  }
+
+  void Shed() {
+    const uint64_t history = Below(10 * unit_);
+    log_.Shed(history);
+    const std::optional<uint64_t> place = clients_[0].place;
+    model_begin_ = std::max(model_begin_, place ? Back(*place, history) : written_.size());
+  }
+
+  void TrimModel() {
+    const uint64_t needed = Back(clients_[0].place.value_or(UINT64_MAX), retention_.history_bytes);
+    model_begin_ =
+        std::max(model_begin_, std::min(needed, Back(written_.size(), retention_.tail_bytes)));
+  }
+
+  std::mt19937 random_{static_cast<unsigned>(GetParam())};
+  // From within the small string to across blocks.
+  const uint64_t unit_ = std::array{1, 100, 5000}[GetParam() % 3];
+  const Retention retention_ = {50 * unit_, 20 * unit_, 30 * unit_, std::chrono::hours(1)};
+  uint64_t kept_ = 0;
+  OutputLog log_{OutputStream::kStdout, kept_, retention_};
+  std::array<Client, 3> clients_;
+  std::string written_;
+  uint64_t model_begin_ = 0;  // Holds while there is only the first client.
+};
+
+TEST_P(RandomLog, GivesEachByteAtItsOffsetAndCountsWhatIsDropped) {
+  const bool is_alone = GetParam() % 2 == 0;
+  for (int step = 0; step < 300 && !HasFailure(); ++step) {
+    Client& client = clients_[is_alone ? 0 : Below(clients_.size())];
+    const uint64_t action = step < 15 ? 0 : Below(16);
+    if (action < 7) {
+      Write();
+    } else if (action == 7) {
+      Shed();
+    } else if (!client.reader) {
+      if (action < 11) Attach(client);
+    } else if (action < 10) {
+      client.reader.reset();
+    } else {
+      Read(client);
+    }
+    ASSERT_EQ(log_.size(), written_.size());
+    const uint64_t behind = written_.size() - client.place.value_or(written_.size());
+    const bool is_held = behind >= (client.reader ? retention_.lead_bytes : retention_.tail_bytes);
+    if (is_alone) {
+      ASSERT_EQ(begin(), model_begin_) << "step " << step;
+      ASSERT_EQ(log_.HasRoom(), !is_held) << "step " << step;
+    } else if (client.reader && is_held) {
+      ASSERT_FALSE(log_.HasRoom()) << "step " << step;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomLog, testing::Range(0, 36));
 
 }  // namespace
 }  // namespace sandboxd

@@ -3,12 +3,17 @@
 #include <algorithm>
 #include <initializer_list>
 #include <map>
+#include <memory>
+#include <optional>
+#include <random>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "daemon/core/network.h"
 #include "daemon/egress/rules/test_settings.h"
 #include "daemon/testing/fixtures.h"
@@ -381,6 +386,110 @@ TEST(DirectHostsTest, LeaveOutWhatTheOperatorHasASayOn) {
     EXPECT_THAT(Direct(rules, config), ElementsAre("b.test")) << config;
   }
 }
+
+struct ModelRequest {
+  std::string host;
+  int port = 0;
+  std::string method;
+  std::string path;
+};
+
+// For the few patterns that RandomEgressRules writes, as docs/egress.md explains them.
+bool NaivelyMatches(const EgressRule& rule, const ModelRequest& request) {
+  static const std::map<std::string, Strings> hosts_of = {
+      {"a.test", {"a.test"}},
+      {"*.a.test", {"x.a.test", "y.x.a.test"}},
+      {"*.test", {"a.test", "x.a.test", "y.x.a.test", "xa.test"}},
+      {"11.0.0.0/24", {"11.0.0.1"}},
+      {"*", {"a.test", "x.a.test", "y.x.a.test", "xa.test", "11.0.0.1", "11.0.1.1"}}};
+  const std::pair<std::string, std::string> parts = absl::StrSplit(rule.hosts[0], ':');
+  const bool has_port = parts.second.empty()
+                            ? rule.effect != kAllow || request.port == 80 || request.port == 443
+                            : parts.second == "*" || (request.port >= 22 && request.port <= 80);
+  return has_port && std::ranges::count(hosts_of.at(parts.first), request.host) > 0 &&
+         (rule.methods.empty() || rule.methods[0] == request.method) &&
+         (rule.paths.empty() || request.path.starts_with("/a/"));
+}
+
+Effect NaiveEffect(const Rules& rules, Effect otherwise, const ModelRequest& request) {
+  std::optional<Effect> strictest;
+  for (const EgressRule& rule : rules) {
+    if (NaivelyMatches(rule, request))
+      strictest = std::max(strictest.value_or(kAllow), rule.effect);
+  }
+  return strictest.value_or(otherwise);
+}
+
+class RandomEgressRules : public testing::TestWithParam<int> {
+ protected:
+  template <typename T>
+  T Pick(std::initializer_list<T> choices) {
+    return choices.begin()[random_() % choices.size()];
+  }
+
+  Rules SomeRules() {
+    Rules rules(random_() % 5);
+    for (EgressRule& rule : rules) {
+      rule.effect = Pick({kAllow, kAllow, kAsk, kDeny});
+      rule.hosts = {Pick({"a.test", "*.a.test", "*.test", "11.0.0.0/24", "*"})};
+      rule.hosts[0] += Pick({"", "", ":*", ":22-80"});
+      if (random_() % 4 == 0) rule.methods = {Pick({"GET", "POST"})};
+      if (random_() % 4 == 0) rule.paths = {"/a/*"};
+    }
+    return rules;
+  }
+
+  // With the rules shuffled.
+  RuleSet Compiled(Rules operators, Effect otherwise, NetworkPolicy own) {
+    std::ranges::shuffle(operators, random_);
+    std::ranges::shuffle(own.rules, random_);
+    const auto settings = std::make_shared<EgressSettings>();
+    settings->otherwise = otherwise;
+    for (const EgressRule& rule : operators) {
+      settings->rules.push_back({{}, CompiledRule::Compile(rule, {}, "the operator's", 1).value()});
+    }
+    return RuleSet::Compile(settings, {}, own).value();
+  }
+
+  std::mt19937 random_{static_cast<unsigned>(GetParam())};
+};
+
+TEST_P(RandomEgressRules, TheStrictestCountsInAnyOrderAndASandboxOnlyTightens) {
+  const std::map<Effect, NetworkMode> mode_of = {
+      {kAllow, kOpen}, {kAsk, NetworkMode::kAsk}, {kDeny, kAllowlist}};
+  for (int i = 0; i < 100; ++i) {
+    const Rules operators = SomeRules();
+    const Rules own = SomeRules();
+    const Effect operators_default = Pick({kAllow, kAllow, kAsk, kDeny});
+    const Effect own_default = Pick({kAllow, kAsk, kDeny});
+    const RuleSet rules = Compiled(operators, operators_default, {mode_of.at(own_default), own});
+    const RuleSet shuffled = Compiled(operators, operators_default, {mode_of.at(own_default), own});
+    const RuleSet widest = Compiled(operators, operators_default, {kOpen});
+    for (int j = 0; j < 20; ++j) {
+      const ModelRequest request = {
+          Pick({"a.test", "x.a.test", "y.x.a.test", "xa.test", "11.0.0.1", "11.0.1.1"}),
+          Pick({21, 22, 80, 81, 443}), Pick({"GET", "POST"}), Pick({"/a/b", "/b/a"})};
+      const Destination to = Destination::Parse(request.host, request.port).value();
+      SCOPED_TRACE(absl::StrCat(i, " ", to.ToString(), " ", request.method, " ", request.path));
+      const Effect of_operators = NaiveEffect(operators, operators_default, request);
+      const Effect expected = std::max(of_operators, NaiveEffect(own, own_default, request));
+      const Verdict verdict = rules.ForRequest(to, request.method, request.path, false);
+      ASSERT_EQ(verdict.effect, expected);
+      // Only an approver may answer what the operator asks.
+      ASSERT_TRUE(expected != kAsk || verdict.by_operator == (of_operators == kAsk));
+      // A connection is judged more mildly only where each of its requests will be judged.
+      const Effect of_connection = rules.ForConnection(to).effect;
+      ASSERT_TRUE(of_connection == expected || (of_connection < expected && rules.ReadsHttp(to)));
+      ASSERT_EQ(shuffled.ForConnection(to).effect, of_connection);
+      ASSERT_LE(widest.ForConnection(to).effect, of_connection);
+      // An approval answers a question, and lifts no denial.
+      ASSERT_EQ(rules.ForRequest(to, request.method, request.path, true).effect == kDeny,
+                expected == kDeny);
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomEgressRules, testing::Range(0, 10));
 
 }  // namespace
 }  // namespace sandboxd
