@@ -394,7 +394,7 @@ Targets LyingGuestTargets() {
        hello + Step(ReadAFile, Failed(Reason::kFileNotFound)) + Step(WaitFor, ""),
        hello + Step(ReadATree, Item(TreeEntry{{.name = "../a"}})) + Step(Measure, Done(Usage())),
        hello + Step(WaitFor, Lie(kUnframed, std::string(16, '\xFF'))),
-       // FINDINGS
+       // The daemon once believed these.
        hello + Step(WaitFor, Failed(Reason::kUnauthenticated)),
        hello + Step(WaitFor, Failed(Reason::kPolicyDenied)),
        hello + Step(WaitFor, Failed(Reason::kDraining)), hello + Step(WaitFor, Done(running)),
