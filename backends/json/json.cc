@@ -11,8 +11,9 @@ const Json& NullJson() {
 }
 
 bool IsDeeperThan(const Json& json, int levels) {
-  return json.is_structured() && std::ranges::any_of(json, [&](const Json& child) {
-           return levels == 0 || IsDeeperThan(child, levels - 1);
+  if (!json.is_structured()) return false;
+  return levels == 0 || std::ranges::any_of(json, [&](const Json& child) {
+           return IsDeeperThan(child, levels - 1);
          });
 }
 

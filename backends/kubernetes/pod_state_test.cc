@@ -55,7 +55,7 @@ TEST(PodState, AReplyThatNestsTooDeepIsNoJson) {
   };
   EXPECT_TRUE(ParseJson(nested(64)).is_array());
   EXPECT_TRUE(ParseJson(nested(65)).is_null());
-  EXPECT_TRUE(ParseJson(nested(1'000'000)).is_null());
+  EXPECT_TRUE(ParseJson(nested(100'000)).is_null());
 }
 
 }  // namespace

@@ -286,10 +286,17 @@ Task<> PutAndCount(SecretStore* store, std::string name, int* refused) {
 }
 
 TEST_F(SecretStoreTest, TheLimitHoldsUnderParallelPuts) {
+  // Most are copies, since each put waits for the disk.
+  ASSERT_THAT(Open(), IsOk());
+  ASSERT_THAT(Put("acme", "key0", "old-value"), IsOk());
+  const std::filesystem::path own = folder_.path() / "secrets/acme";
+  for (size_t i = 1; i < kMaxSecretsPerTenant - 5; ++i) {
+    std::filesystem::copy_file(own / "key0.json", own / absl::StrCat("copy", i, ".json"));
+  }
   ASSERT_THAT(Open(), IsOk());
   int refused = 0;
   TaskGroup puts;
-  for (size_t i = 0; i < kMaxSecretsPerTenant + 5; ++i) {
+  for (size_t i = 1; i <= 10; ++i) {
     puts.Spawn(PutAndCount(store_.get(), absl::StrCat("key", i), &refused));
   }
   Await(puts.Join());

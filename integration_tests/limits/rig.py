@@ -14,6 +14,8 @@ from table import Refused
 
 # For the daemon with all its sandboxes, and as much for each other program.
 CAP_BYTES = 768 << 20
+# Only a config that serves TCP has its TLS files read.
+TCP = f'listen = "127.0.0.1:0"\ncallers = [{{token_sha256 = "{"0" * 64}"}}]\n'
 
 _SERVICES = "Sandbox Exec File Code Agent Port Image Snapshot Volume Approval Admin Audit Fake"
 _METHODS = {
@@ -23,7 +25,7 @@ _METHODS = {
 }
 
 
-def request_of(name, **fields):
+def request_of(name, /, **fields):
     return getattr(v1, f"{name}Request")(**fields)
 
 
@@ -85,7 +87,7 @@ class Rig:
         assert self.sh(box, "echo alive") == b"alive\n"
         self.call("DeleteSandbox", sandbox_id=box)
 
-    def begin(self, name, requests=None, token="", **fields):
+    def begin(self, name, requests=None, /, *, token="", **fields):
         """Sends one request with these fields, or `requests`."""
         method = _METHODS[name]
         sides = (method.client_streaming, method.server_streaming)
@@ -102,7 +104,7 @@ class Rig:
             return stub(sent, **options)
         return _Unary(stub.future(sent, **options))
 
-    def call(self, name, requests=None, **fields):
+    def call(self, name, requests=None, /, **fields):
         return outcome(self.begin(name, requests, **fields))
 
     def call_many(self, name, fields_of_each):

@@ -5,6 +5,7 @@ import json
 
 import pytest
 from operating import api_server, call_api, issue
+from rig import TCP
 from table import Refused
 
 # Each takes clean text, which ends in a newline.
@@ -73,7 +74,7 @@ KINDS = {
     "the daemon's token": (f"{TOKEN}\n", config("[[callers]]\ntoken_file = FILE")),
     "a configured secret": (f"{TOKEN}\n", config('secrets.a = {file = FILE, hosts = "a.invalid"}')),
     "the audit key": (f"{TOKEN}\n", config("audit.key_file = FILE")),
-    "a provider's key": (f"{TOKEN}\n", config("backends.e2b.key_file = FILE")),
+    "a provider's key": (f"{TOKEN}\n", config("backends.e2b.api_key_file = FILE")),
     "an upstream proxy's credentials": (
         f"{WORDS}:made-up\n",
         config('[egress]\nupstream_proxy = "http://127.0.0.1:1"\nupstream_credentials_file = FILE'),
@@ -81,12 +82,12 @@ KINDS = {
     "extra roots": (pem("ca.pem"), config("egress.extra_roots = FILE")),
     "the daemon's certificate": (
         pem("daemon.pem"),
-        config('tls = {certificate = FILE, key = "PKI/daemon.key"}'),
+        config(TCP + 'tls = {certificate = FILE, key = "PKI/daemon.key"}'),
     ),
-    "the daemon's key": (pem("daemon.key"), config('tls = {certificate = "PKI/daemon.pem", key = FILE}')),
+    "the daemon's key": (pem("daemon.key"), config(TCP + 'tls = {certificate = "PKI/daemon.pem", key = FILE}')),
     "the clients' CA": (
         pem("ca.pem"),
-        config('tls = {certificate = "PKI/daemon.pem", key = "PKI/daemon.key", client_ca = FILE}'),
+        config(TCP + 'tls = {certificate = "PKI/daemon.pem", key = "PKI/daemon.key", client_ca = FILE}'),
     ),
     "an engine's CA": (pem("ca.pem"), config(DOCKER + "ca_file = FILE")),
     "a provider's CA": (pem("ca.pem"), config("backends.e2b.ca_file = FILE")),

@@ -71,6 +71,11 @@ TIES = {
     "Pulled images of all tenants": (
         "integration_tests/operations/test_state.py:test_the_least_recently_used_pulled_images_make_room",
     ),
+    "Snapshots under way on one backend, for a tenant among several": (
+        "integration_tests/strength/test_overload.py:"
+        "test_a_flood_of_snapshots_leaves_a_copier_for_another_tenant",
+        "daemon/lifecycle/sandbox_manager.cc:kSnapshotsAtOnce",
+    ),
     "Images and snapshots of a tenant together": (
         "integration_tests/workspaces/daemon_test.cc:HoldForSnapshotsAndPauses",
     ),

@@ -125,13 +125,11 @@ def answers(connection):
 
 @case("Connections to the metrics' listener")
 def _(rig, row):
-    with rig.another('metrics.listen = "127.0.0.1:0"') as other:
-        port = int(other.tcp_address().partition(":")[2])
-        for count, closed in ((row.value, []), (row.value + 1, [0])):
-            with contextlib.ExitStack() as held:
-                connections = connections_to(port, count, held)
-                served = [answers(each) for each in reversed(connections)]
-                assert [i for i, ok in enumerate(reversed(served)) if not ok] == closed
+    for count, closed in ((row.value, []), (row.value + 1, [0])):
+        with rig.another('metrics.listen = "127.0.0.1:0"') as other, contextlib.ExitStack() as held:
+            connections = connections_to(int(other.tcp_address().partition(":")[2]), count, held)
+            # Once the last has its answer, all have been accepted.
+            assert [i for i in reversed(range(count)) if not answers(connections[i])] == closed
 
 
 @case("Connections to the previews' listener")

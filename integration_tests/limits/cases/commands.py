@@ -104,7 +104,8 @@ def _(rig, row):
     commands = [run_unread(rig, box, size) for _ in range(32)]
     assert dropped_from(rig, commands[0]) == 0
     run_unread(rig, box, 1)
-    assert [dropped_from(rig, commands[age]) for age in (0, -1)] == [size, 0]
+    # The first has had a reader, whose place is kept for a while.
+    assert [dropped_from(rig, commands[age]) for age in (1, -1)] == [size, 0]
 
 
 @refuses("Rows or columns of a terminal", "terminal")

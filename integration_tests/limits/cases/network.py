@@ -29,9 +29,8 @@ def _(rig, count):
 @refuses("A sandbox's egress rules, or its rules on commands and files, in all", "in all")
 def _(rig, size):
     def policy(padding):
-        paths = [f"/{i}/{'p' * 990}" for i in range(size // 1000 - 1)]
-        rules = [{"hosts": ["a.invalid"], "paths": [*paths, f"/{padding[::2]}", f"/{padding[1::2]}"]}]
-        return v1.NetworkPolicy(rules=rules)
+        paths = [f"/{padding[i::1000]}" for i in range(1000)]
+        return v1.NetworkPolicy(rules=[{"hosts": ["a.invalid"], "paths": paths}])
 
     allowing(rig, of_size(size, policy).rules)
 
@@ -74,7 +73,7 @@ SEND = """import contextlib, socket, sys
 with socket.create_connection(("api.invalid", 80)) as server:
     with contextlib.suppress(ConnectionError):
         server.sendall(sys.stdin.buffer.read())
-    reply = server.makefile("rb").read()
+    reply = server.recv(65536)
 sys.exit(None if reply.startswith(b"HTTP/1.1 204 Arrived") else reply.decode())"""
 
 
@@ -131,7 +130,7 @@ inspected(
 )
 inspected(
     "Fields in that head",
-    "fields",
+    "header limit",
     lambda count: head(fields="".join(f"F{i}: x\r\n" for i in range(count - 1))),
 )
 
@@ -154,6 +153,6 @@ def _(rig, count):
 @refuses("Secrets of a sandbox", "names")
 def _(rig, count):
     names = [f"s{i}" for i in range(count)]
-    rig.call_many("PutSecret", (secret(name, value=f"made-up-{name}") for name in names))
-    box = rig.create(secrets=names, network={"rules": [{"hosts": ["api.invalid"]}]})
+    rig.call_many("PutSecret", (secret(name, [f"{name}.api.invalid"], f"made-up-{name}") for name in names))
+    box = rig.create(secrets=names, network={"rules": [{"hosts": ["*.api.invalid"]}]})
     assert rig.sh(box, "env").count(b"=sandboxd-secret-") == count

@@ -32,7 +32,8 @@ def _(rig, row):
         held = []
 
         def new_tenant():
-            name = other.call("CreateTenant", tenant={"name": f"t{len(held)}"}).tenant.name
+            tenant = {"name": f"t{len(held)}", "backends": ["fake"]}
+            name = other.call("CreateTenant", tenant=tenant).tenant.name
             return other.call("CreateToken", tenant=name).text
 
         def new_box(token):

@@ -68,11 +68,11 @@ def _(rig, row):
 def _(rig, row):
     def plan(levels):
         description = v1.AgentDescription()
-        description.native["codex"].update({"extra_config": nested(levels - 1)})
+        description.native["codex"].update({"extra_config": nested(levels - 1, "innermost")})
         task = {"agent_id": "codex", "prompt": "Go.", "description": description}
         return rig.call("PlanAgentRun", task=task)
 
-    assert ".a" * (row.value - 2) + "]" in str(plan(row.value))
+    assert "innermost" in str(plan(row.value))
     for attempt in (plan, lambda levels: rig.create(native=nested(levels))):
         with row.refusal("levels deep"):
             attempt(row.value + 1)

@@ -18,6 +18,6 @@ def shares(total, most):
     return [min(most, total - start) for start in range(0, total, most)]
 
 
-def nested(levels):
+def nested(levels, leaf=1):
     """A dict that is `levels` deep, counting itself."""
-    return {"a": nested(levels - 1) if levels > 1 else 1}
+    return {"a": nested(levels - 1, leaf) if levels > 1 else leaf}

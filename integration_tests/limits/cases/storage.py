@@ -52,7 +52,7 @@ def load(rig, archive, reference="made:1"):
 
 @case("An image's archive, or its files once unpacked")
 def _(rig, row):
-    archive = saved([entry("a", bytes(MIB)) + END])
+    archive = saved([entry("a", bytes(MIB)) + END], members=100)
     with rig.another(f"{row.key} = {len(archive)}") as other:
         load(other, archive)
         with row.refusal(row.key):

@@ -3,6 +3,7 @@
 import json
 
 from operating import issue
+from rig import TCP
 from table import Refused, case, refuses
 
 from .sizes import nested, of_size
@@ -51,7 +52,7 @@ def padded_certificate(rig, size):
 @refuses("A TLS certificate or key file", "larger than")
 def _(rig, size):
     certificate = padded_certificate(rig, size)
-    rig.check_config(f'[tls]\ncertificate = "{certificate}"\nkey = "{rig.folder}/server.key"')
+    rig.check_config(TCP + f'[tls]\ncertificate = "{certificate}"\nkey = "{rig.folder}/server.key"')
 
 
 @refuses("A file of `egress.extra_roots`", "larger than")
@@ -93,9 +94,8 @@ def with_pod_template(rig, text):
 @case("Nesting of a kubeconfig or a pod template")
 def _(rig, row):
     def aliased(levels):
-        return f"spec:\n  a: &a {json.dumps(nested(10))}\n  b: " + json.dumps(
-            nested(levels - 12)
-        ).replace("1", "*a")
+        user = json.dumps(nested(levels - 12)).replace("1", "*a")
+        return f"spec:\n  a: &a {json.dumps(nested(10))}\n  b: {user}"
 
     for form in (lambda levels: json.dumps({"spec": nested(levels - 1)}), aliased):
         with_pod_template(rig, form(row.value))
