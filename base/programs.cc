@@ -100,7 +100,7 @@ std::optional<std::string> FindOnPath(std::string_view name) {
   const char* const path = std::getenv("PATH");
   std::istringstream folders(path == nullptr ? "/usr/bin:/bin" : path);
   for (std::string folder; std::getline(folders, folder, ':');) {
-    const std::filesystem::path file = std::filesystem::path(folder) / name;
+    std::filesystem::path file = std::filesystem::path(folder) / name;
     if (file.is_absolute() && IsProgram(file)) return file;
   }
   return std::nullopt;

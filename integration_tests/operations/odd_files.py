@@ -18,7 +18,8 @@ def access_list(user):
     return struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
 
 os.makedirs("a/" + "deep/" * 70)
-write("a/plain", os.urandom(4099) * 256, owner=(1234, 4321))
+noise = os.urandom(int(sys.argv[2]))
+write("a/plain", noise * ((1 << 20) // len(noise)), owner=(1234, 4321))
 write("a/setuid", mode=0o4751, owner=(7, 8))
 write("empty", b"")
 write(b"not utf-8 \xff\n")
@@ -68,10 +69,10 @@ def python(box, script, *arguments, **options):
     return result.stdout_text.splitlines()
 
 
-def fill_volume(client, user="root"):
+def fill_volume(client, user="root", random_bytes=1 << 20):
     client.volumes.create("data")
     with client.create(mounts=[volume_at("/data", "data")], user=user) as box:
-        python(box, FILL, "volume", cwd="/data")
+        python(box, FILL, "volume", str(random_bytes), cwd="/data")
 
 
 def seen_in_volume(client, user="root"):
@@ -79,12 +80,12 @@ def seen_in_volume(client, user="root"):
         return python(box, DESCRIBE, cwd="/data")
 
 
-def furnish(client):
+def furnish(client, random_bytes=1 << 20):
     """Makes the snapshot `top` and the volume `data`, and says what is in them."""
-    fill_volume(client)
+    fill_volume(client, random_bytes=random_bytes)
     with client.create(user="root") as box:
         sh(box, "mkdir -p files gone replaced; touch gone/x replaced/old removed")
-        python(box, FILL, "snapshot", cwd="files")
+        python(box, FILL, "snapshot", str(random_bytes), cwd="files")
         box.snapshot("base")
     with client.create(snapshot="base") as fork:
         sh(fork, "rm -r gone replaced removed; mkdir replaced; touch replaced/new")

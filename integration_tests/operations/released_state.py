@@ -66,7 +66,7 @@ def store_everything(daemon):
             verify=["test -e made"],
         ).check()
         ended.renew(ttl=1)
-        furnish(client)
+        furnish(client, random_bytes=4099)  # So few that the archives are small.
         layers = [{"etc/old": b"old", "etc/kept": b"kept"}, {"etc/.wh.old": b""}]
         client.images.load(saved_image("app:1", [tar_of(layer) for layer in layers]))
         _leave_running(client)

@@ -198,6 +198,19 @@ def test_a_plain_backup_has_no_secret_no_key_and_no_variable(origin):
         assert seen_from_inside(client) == origin.seen
 
 
+def test_a_kind_of_document_that_nobody_has_named_stays_behind(tmp_path):
+    with Daemon() as daemon:
+        with (
+            contextlib.closing(
+                sqlite3.connect(daemon.folder / "state/state.db")
+            ) as database,
+            database,
+        ):
+            database.execute("INSERT INTO documents VALUES ('later', '1', ?)", [SECRET])
+        ok(ctl(daemon, "backup", tmp_path / "backup", "--with-secrets"))
+    assert SECRET.encode() not in members_of(tmp_path / "backup")["state.db"]
+
+
 def test_the_trail_goes_on_under_a_key_that_the_config_names(origin):
     daemon = Daemon(
         f'[audit]\nkey_file = "{origin.daemon.folder}/state/audit.key"\ndir = "trail"'

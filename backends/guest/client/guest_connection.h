@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "backends/guest/client/guest_link.h"
-#include "backends/guest/protocol/calls.h"
+#include "backends/guest/client/remote_call.h"
 #include "backends/guest/protocol/multiplexer.h"
 #include "base/async/condition.h"
 #include "base/async/task.h"
@@ -27,7 +27,7 @@ class GuestConnections : public std::enable_shared_from_this<GuestConnections> {
   static Task<std::unique_ptr<CallStream>> Open(Multiplexer& multiplexer, Call call) {
     std::unique_ptr<CallStream> stream = multiplexer.NewStream();
     stream->LimitItems(kStreamWindowBytes);
-    Frame open = {FrameKind::kOpen, Encode(call), "", Call::kNumber};
+    Frame open = OpeningOf(call);
     co_await stream->Send(std::move(open));
     co_return stream;
   }

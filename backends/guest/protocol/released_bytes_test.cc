@@ -52,7 +52,7 @@ class WireSamples {
   }
 
   template <typename Call>
-  void AddCall(const std::string& name, const Call& call, const typename Call::Reply& reply = {}) {
+  void AddCall(const std::string& name, const Call& call, const Call::Reply& reply = {}) {
     AddFixed(name + ".number", Encode(Call::kNumber));
     Add(name, call);
     Add(name + ".reply", reply);
