@@ -11,7 +11,7 @@ from real_daemon import Daemon, eventually
 
 ABOUT = {"ApiVersion": "1.44", "OSType": "linux", "Architecture": "x86_64"}
 ABOUT |= {"Os": "linux", "Arch": "amd64", "DefaultRuntime": "runc"}
-ABOUT |= {"Runtimes": {"runc": {"path": "runc"}}}
+ABOUT |= {"Runtimes": {"runc": {}}, "SecurityOptions": ["name=seccomp,profile=default"]}
 
 
 @contextlib.contextmanager
