@@ -114,6 +114,11 @@ class Parser {
     return Error(Reason::kInvalidArchive, "the tar archive is damaged or cut short: ", why);
   }
 
+  // As many as libarchive may have looked at beyond an end marker.
+  static std::string_view LastBytes(std::string_view bytes) {
+    return bytes.substr(bytes.size() - std::min<size_t>(bytes.size(), 1024));
+  }
+
   struct archive* archive() const { return archive_.get(); }
   std::string_view LastError() const {
     return absl::NullSafeStringView(archive_error_string(archive()));
@@ -121,6 +126,8 @@ class Parser {
 
   // Leaves `input_` empty only at the end.
   void ReadMore() {
+    earlier_ += LastBytes(input_);
+    earlier_ = std::string(LastBytes(earlier_));
     input_.clear();
     while (input_.empty() && !ended_) {
       std::optional<std::string> more = read_();
@@ -167,6 +174,7 @@ class Parser {
     const int64_t consumed = archive_filter_bytes(archive(), -1);
     if (consumed == archive_read_header_position(archive()))
       return Damaged("its end marker is missing");
+    input_.insert(0, earlier_);
     input_.erase(0, input_.size() - std::min<uint64_t>(input_.size(), bytes_read_ - consumed));
     for (; !input_.empty() || !ended_; ReadMore()) {
       if (input_.find_first_not_of('\0') != std::string::npos)
@@ -189,6 +197,7 @@ class Parser {
   absl::FunctionRef<std::optional<std::string>()> read_;
   absl::FunctionRef<bool(TreeItem)> emit_;
   std::string input_;
+  std::string earlier_;  // The end of what came before `input_`.
   std::string magic_;
   uint64_t bytes_read_ = 0;
   bool ended_ = false;

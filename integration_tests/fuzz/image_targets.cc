@@ -301,7 +301,9 @@ Targets ImageTargets() {
       {"tree_archive",
        RunTreeArchive,
        {files, links, extended},
-       {outside, link_outside, TarOf({{"/a"}}), files.substr(0, 1536), files + "x"}},
+       {outside, link_outside, TarOf({{"/a"}}), files.substr(0, 1536), files + "x",
+        // Once missed, when it came in the piece before the last.
+        std::string(files).replace(2100, 1, "x")}},
   };
 }
 

@@ -55,7 +55,8 @@ bool RunEgressRules(std::string_view input) {
     CHECK(denied->Matches(*to) || !denied->Covers(*allowed));
     // Ranges of two families never count as overlapping, though both match an address under NAT64.
     const bool is_translated = to->host.address() && BehindNat64(*to->host.address());
-    CHECK(!denied->Matches(*to) || denied->Overlaps(*allowed) || is_translated) << "both match, yet do not overlap";
+    CHECK(!denied->Matches(*to) || denied->Overlaps(*allowed) || is_translated)
+        << "both match, yet do not overlap";
   }
   CHECK(HostPattern::Parse(to->ToString(), DefaultPorts::kWeb).value().Matches(*to));
 
@@ -154,7 +155,7 @@ Targets ValueTargets() {
         "*\n*\n[::1%lo]:1"}},
       {"egress_paths",
        RunEgressPaths,
-       {"/api/*\n/api/%61dmin;x//y.?q=1", "*/push\n/a%2Fb/push", "/caf%C3%A9\n/caf\xC3\xA9"},
+       {"/api/*\n/api/%61dmin;x//y?q=1", "*/push\n/a%2Fb/push", "/caf%C3%A9\n/caf\xC3\xA9"},
        {"/a\n/b/%2e%2e/a", "/a\n/%2561", "/a?b\n/a", "/a\n//a"}},
       {"image_reference",
        RunImageReference,
