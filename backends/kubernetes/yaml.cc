@@ -11,8 +11,10 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "yaml-cpp/eventhandler.h"
 #include "yaml-cpp/exceptions.h"
@@ -151,9 +153,29 @@ class JsonBuilder : public YAML::EventHandler {
   Json document_;
 };
 
+// What no editor shows, and the parser's errors do not name.
+std::string HintAtUnseen(std::string_view text) {
+  int number = 0;
+  for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    ++number;
+    if (absl::StrContains(line, "\u00A0"))
+      return absl::StrCat("; line ", number, " has a no-break space");
+    if (const size_t tab = line.find('\t');
+        tab != std::string_view::npos && tab == line.find_first_not_of(' ')) {
+      return absl::StrCat("; line ", number, " is indented with a tab");
+    }
+  }
+  return "";
+}
+
 }  // namespace
 
 absl::StatusOr<Json> ParseYaml(const std::string& text, Scalars scalars) {
+  // The parser would take it for one line, and for none after a comment.
+  if (absl::StrContains(text, '\r') && !absl::StrContains(text, '\n')) {
+    return absl::InvalidArgumentError(
+        "its lines end with a lone CR; save the file with LF or CRLF");
+  }
   std::istringstream stream(text);
   JsonBuilder builder(scalars);
   try {
@@ -162,7 +184,7 @@ absl::StatusOr<Json> ParseYaml(const std::string& text, Scalars scalars) {
     }
   } catch (const YAML::Exception& error) {
     return absl::InvalidArgumentError(
-        absl::StrCat("line ", error.mark.line + 1, ": ", Printable(error.msg)));
+        absl::StrCat("line ", error.mark.line + 1, ": ", Printable(error.msg), HintAtUnseen(text)));
   }
   Json document = builder.Take();
   if (!document.is_object()) return absl::InvalidArgumentError("it holds no YAML mapping");

@@ -141,6 +141,16 @@ def test_a_pod_template_may_also_be_utf_16(rig):
             config(KUBERNETES + "pod_template = FILE")(rig, saved(rig, save(text)))
 
 
+def test_what_cannot_be_seen_in_yaml_is_named(rig):
+    for text, cause in (
+        ("# A pod\rspec:\r  priority: 7\r", "lone CR"),
+        ("spec:\n\tpriority: 7\n", "line 2 is indented with a tab"),
+        ("spec:\n  priority:\u00a07\n  hostname: box\n", "line 2 has a no-break space"),
+    ):
+        with pytest.raises(Refused, match=cause):
+            config(KUBERNETES + "pod_template = FILE")(rig, saved(rig, text.encode()))
+
+
 def test_a_secret_reaches_its_host_without_its_files_mark_or_newline(rig):
     rules = {"rules": [{"hosts": ["api.invalid"]}]}
     with api_server(rig.folder) as server:
