@@ -164,7 +164,7 @@ absl::StatusOr<std::vector<TreeItem>> TreeIn(std::string_view tar, size_t pace) 
   TreeRules rules;
   std::vector<TreeItem> tree;
   uint64_t bytes = 0;
-  const absl::Status status = ParseTar(read, [&](TreeItem item) {
+  absl::Status status = ParseTar(read, [&](TreeItem item) {
     rules.Check(item);
     if (const auto* const contents = std::get_if<std::string>(&item)) {
       std::get<std::string>(tree.back()) += *contents;

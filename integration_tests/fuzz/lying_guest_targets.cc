@@ -172,7 +172,10 @@ Task<absl::Status> AttachTo(Victim victim) {
   const auto reader = Checking<ExecEvent>([&](const ExecEvent& event) {
     const auto* const output = std::get_if<Output>(&event);
     CHECK(std::exchange(started, true) == (output != nullptr));
-    if (output == nullptr) return CheckExec(std::get<ExecInfo>(event));
+    if (output == nullptr) {
+      CheckExec(std::get<ExecInfo>(event));
+      return;
+    }
     CHECK(output->stream == OutputStream::kStdout || output->stream == OutputStream::kStderr);
     CHECK(output->dropped_bytes <= output->offset);
     CHECK(output->offset + output->data.size() >= output->offset) << "the offsets wrap around";

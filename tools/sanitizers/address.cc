@@ -6,14 +6,18 @@
 
 #include "tools/sanitizers/reports.h"
 
+// NOLINTBEGIN(readability-identifier-naming): the runtime looks for these names.
+
 // A small quarantine, since some tests bound the daemon's memory.
 extern "C" const char* __asan_default_options() {
-  return REPORT_OPTIONS("address") ":quarantine_size_mb=16";
+  return REPORT_OPTIONS("address") ":quarantine_size_mb=8";
 }
 
 extern "C" const char* __ubsan_default_options() {
   return REPORT_OPTIONS("address") ":print_stacktrace=1";
 }
+
+// NOLINTEND(readability-identifier-naming)
 
 namespace {
 

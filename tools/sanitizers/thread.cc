@@ -2,6 +2,8 @@
 
 #include "tools/sanitizers/reports.h"
 
+// NOLINTBEGIN(readability-identifier-naming): the runtime looks for these names.
+
 extern "C" const char* __tsan_default_options() { return REPORT_OPTIONS("thread"); }
 
 // These libraries count references and hand over buffers with atomics that ThreadSanitizer cannot
@@ -9,5 +11,18 @@ extern "C" const char* __tsan_default_options() { return REPORT_OPTIONS("thread"
 // code is suppressed, not even in a callback that they make.
 extern "C" const char* __tsan_default_suppressions() {
   return "called_from_lib:libgrpc.so\n"
-         "called_from_lib:libgpr.so\n";
+         "called_from_lib:libgrpc++.so\n"
+         "called_from_lib:libgpr.so\n"
+         // gRPC's threads pass each other statuses, and build their texts.
+         "called_from_lib:libabsl_status.so\n"
+         "called_from_lib:libabsl_cord.so\n"
+         "called_from_lib:libabsl_cord_internal.so\n"
+         "called_from_lib:libabsl_strings.so\n"
+         "called_from_lib:libabsl_str_format_internal.so\n"
+         // These build shared tables on first use, in whichever thread that is.
+         "called_from_lib:libprotobuf.so\n"
+         "called_from_lib:libcrypto.so\n"
+         "called_from_lib:libssl.so\n";
 }
+
+// NOLINTEND(readability-identifier-naming)
