@@ -66,10 +66,10 @@ Task<absl::Status> SendMount(Container& container, Json request) {
   const std::string path = TextAt(request, "/mountPath");
   const std::string word = hosted::ShellQuoted(path);
   // The dot keeps the shell from dropping a newline at the path's end.
-  std::string script = absl::Substitute(
-      R"sh(p=$0; [ "$$(realpath -m "$$p" | head -c -1; echo .)" = "$$p." ] || )sh"
-      R"sh({ echo it passes through a link >&2; exit 1; }; mkdir -p "$$p")sh",
-      word);
+  std::string script =
+      absl::Substitute(R"sh(p=$0; [ "$$(realpath -m "$$p" | head -c -1; echo .)" = "$$p." ] || )sh"
+                       R"sh({ echo it passes through a link >&2; exit 1; }; mkdir -p "$$p")sh",
+                       word);
   CO_RETURN_IF_ERROR(co_await container.Run("make the folder " + Quoted(path), std::move(script)));
   const absl::Status sent = co_await container.Post("/mount", std::move(request));
   if (!hosted::IsInDoubt(sent)) co_return sent;
