@@ -224,6 +224,16 @@ class Context:
         if self._running:
             with contextlib.suppress(OSError):
                 os.killpg(self._pid, signal.SIGINT)
+            with contextlib.suppress(RuntimeError):  # The limit of threads.
+                threading.Thread(target=self._nudge, daemon=True).start()
+
+    def _nudge(self) -> None:
+        """Python sleeps through a signal that comes just before it waits, until the next one."""
+        for pause in (0.05, 0.2, 1, 2):
+            time.sleep(pause)
+            if self._running:
+                with contextlib.suppress(OSError):
+                    os.kill(self._pid, signal.SIGURG)
 
     def _end_with_kernel(self, seconds: float | None) -> None:
         """Ends by SIGHUP if the kernel runs on, or if the server has already taken its status."""
@@ -362,6 +372,7 @@ def adjust_interrupts(shell: Any) -> None:
     def before_request() -> None:
         state.update(asked=False, depth=0)
         signal.signal(signal.SIGINT, on_interrupt)
+        signal.signal(signal.SIGURG, lambda *_: None)
 
     async def run_interruptibly(*arguments: object, **options: object) -> object:
         try:
@@ -400,7 +411,10 @@ def adjust_errors(shell: Any) -> None:
 
     def send_plainly(kind: object, error: BaseException, _report: object) -> None:
         frames = error.__traceback__
-        is_of_a_form = frames and frames.tb_frame.f_code.co_name == "catch_format_error"
+        is_of_a_form = (
+            frames
+            and frames.tb_frame.f_globals.get("__name__") == "IPython.core.formatters"
+        )
         while frames and not frames.tb_frame.f_code.co_filename.startswith("<cell "):
             frames = frames.tb_next
         report = traceback.TracebackException(type(error), error, frames)
