@@ -55,7 +55,7 @@ uint32_t ClampedId(la_int64_t id) { return id < 0 || id > UINT32_MAX ? UINT32_MA
 
 // Empty for one that a layer does not keep.
 absl::StatusOr<std::optional<LayerEntry>> ReadLayerEntry(archive_entry* header) {
-  LayerEntry entry = {.mode = archive_entry_perm(header),
+  LayerEntry entry = {.mode = archive_entry_perm(header) & 07777U,
                       .uid = ClampedId(archive_entry_uid(header)),
                       .gid = ClampedId(archive_entry_gid(header)),
                       .modify_seconds = archive_entry_mtime(header),

@@ -278,7 +278,9 @@ Targets ImageTargets() {
   return {
       {"image_layer",
        RunImageLayer,
-       {files, links, extended, TarOf({{"d/.wh.a"}, {"d/.wh..wh..opq"}, {"null", AE_IFCHR}})},
+       {files, links, extended, TarOf({{"d/.wh.a"}, {"d/.wh..wh..opq"}, {"null", AE_IFCHR}}),
+        // Bits of a mode beyond the file's type were once passed on.
+        TarOf({{"a"}}).replace(100, 6, "200755")},
        {outside, link_outside, TarOf({{"d/.wh.."}}), files.substr(0, 1030),
         TarOf({{"a", AE_IFREG, "text"}}, ARCHIVE_FILTER_ZSTD),
         TarOf({{"a", AE_IFREG, "text"}}, ARCHIVE_FILTER_GZIP).replace(4, 4, 4, '\0')}},
