@@ -26,11 +26,12 @@ constexpr int kKilledCode = 128 + SIGKILL;
 class ContainerBox : public Box {
  public:
   ContainerBox(Engine& engine, std::string native_id, std::unique_ptr<Channel> attached,
-               std::shared_ptr<Frost> frost)
+               std::shared_ptr<Frost> frost, bool measures_disk)
       : engine_(engine),
         native_id_(std::move(native_id)),
         attached_(std::move(attached)),
-        frost_(std::move(frost)) {}
+        frost_(std::move(frost)),
+        measures_disk_(measures_disk) {}
 
   Task<absl::StatusOr<std::unique_ptr<Channel>>> Dial() override {
     if (attached_) co_return MakeStdioStream(std::move(attached_), complaint_);
@@ -69,6 +70,7 @@ class ContainerBox : public Box {
   }
 
   Task<absl::StatusOr<Usage>> MeasureUsage(Usage reported) override {
+    if (!measures_disk_) co_return reported;
     CO_ASSIGN_OR_RETURN(const Json found,
                         co_await engine_.Call("GET", ContainerPath(native_id_, "/json?size=1")));
     reported.disk_bytes = std::max<int64_t>(At<int64_t>(found, "/SizeRw"), 0);
@@ -97,6 +99,7 @@ class ContainerBox : public Box {
   const std::string native_id_;
   std::unique_ptr<Channel> attached_;
   const std::shared_ptr<Frost> frost_;
+  const bool measures_disk_;
   const std::shared_ptr<std::string> complaint_ = std::make_shared<std::string>();
   Json last_state_;  // Null if it was gone.
 };
@@ -105,9 +108,9 @@ class ContainerBox : public Box {
 
 std::unique_ptr<Box> MakeContainerBox(Engine& engine, std::string native_id,
                                       std::unique_ptr<Channel> attached,
-                                      std::shared_ptr<Frost> frost) {
+                                      std::shared_ptr<Frost> frost, bool measures_disk) {
   return std::make_unique<ContainerBox>(engine, std::move(native_id), std::move(attached),
-                                        std::move(frost));
+                                        std::move(frost), measures_disk);
 }
 
 }  // namespace sandboxd::docker

@@ -20,7 +20,7 @@ struct Frost {
 // runs the guest's relay by the engine's exec.
 std::unique_ptr<Box> MakeContainerBox(Engine& engine, std::string native_id,
                                       std::unique_ptr<Channel> attached,
-                                      std::shared_ptr<Frost> frost);
+                                      std::shared_ptr<Frost> frost, bool measures_disk);
 
 }  // namespace sandboxd::docker
 

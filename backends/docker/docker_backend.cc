@@ -36,6 +36,15 @@ constexpr std::chrono::seconds kProbePatience{15};
 // The daemon's start waits for the first probe, so that gives up early on a silent engine.
 constexpr std::chrono::seconds kFirstPingPatience{3};
 
+// The engine's commit leaves out the folders that an image of its own names in VOLUME lines.
+void NoteImageVolumes(const Json& container, NewSnapshot& snapshot) {
+  constexpr size_t kMaxSkipped = 100;
+  for (const auto& [path, empty] : At<std::map<std::string, Json>>(container, "/Config/Volumes")) {
+    if (++snapshot.skipped_count > kMaxSkipped) continue;
+    snapshot.skipped.push_back(Printable(path) + ": a VOLUME of the image");
+  }
+}
+
 class DockerBackend : public Backend, private Storage {
  public:
   DockerBackend(const BackendContext& context, Options options, http::Client client)
@@ -85,7 +94,8 @@ class DockerBackend : public Backend, private Storage {
     CO_RETURN_IF_ERROR(started);
     CO_RETURN_IF_ERROR(co_await ConfirmTier());
     const auto frost = std::make_shared<Frost>();
-    auto box = MakeContainerBox(engine_, started->native_id, std::move(started->streams), frost);
+    auto box = MakeContainerBox(engine_, started->native_id, std::move(started->streams), frost,
+                                MeasuresDisk());
     const GuestConfig config = PlanGuest(spec, image.defaults, backstop);
     CO_ASSIGN_OR_RETURN(auto guest,
                         co_await ConfigureGuest(std::move(box), config, started->native_id));
@@ -102,7 +112,7 @@ class DockerBackend : public Backend, private Storage {
   Task<absl::StatusOr<std::unique_ptr<Sandbox>>> Attach(std::string id, SandboxSpec /*spec*/,
                                                         Placement placement) override {
     const auto frost = std::make_shared<Frost>();
-    auto box = MakeContainerBox(engine_, placement.native_id, nullptr, frost);
+    auto box = MakeContainerBox(engine_, placement.native_id, nullptr, frost, MeasuresDisk());
     CO_ASSIGN_OR_RETURN(auto guest, RejoinGuest(std::move(box), std::move(placement)));
     co_return Adopt(id, std::move(guest), frost);
   }
@@ -138,6 +148,8 @@ class DockerBackend : public Backend, private Storage {
     survey_ = Survey::Of(version, info, options_);
     co_return absl::OkStatus();
   }
+
+  bool MeasuresDisk() const { return survey_.offer.capabilities.contains(Capability::kDiskUsage); }
 
   // An engine can be given other runtimes while it runs.
   Task<absl::Status> ConfirmTier() {
@@ -220,10 +232,8 @@ class DockerBackend : public Backend, private Storage {
   }
 
   // What its container was made from. The image of the config may be another by now.
-  Task<absl::StatusOr<Stored>> BaseOf(const std::string& id, const SandboxSpec& spec) {
+  Task<absl::StatusOr<Stored>> BaseOf(const Json& container, const SandboxSpec& spec) {
     if (!spec.root.handle.empty()) co_return Stored::FromHandle(spec.root.handle, holds_);
-    CO_ASSIGN_OR_RETURN(const Json container, co_await containers_.Find(id));
-    if (container.is_null()) co_return Error(Reason::kSandboxEnded, "its container is gone");
     CO_ASSIGN_OR_RETURN(std::optional<Stored> image,
                         co_await images_.Borrow(At<std::string>(container, "/Image")));
     if (image) co_return *std::move(image);
@@ -232,14 +242,18 @@ class DockerBackend : public Backend, private Storage {
 
   Task<absl::StatusOr<NewSnapshot>> Snapshot(std::string id, SandboxSpec spec) override {
     CO_ASSIGN_OR_RETURN(const auto guest, GuestOf(id));
-    CO_ASSIGN_OR_RETURN(const Stored base, co_await BaseOf(id, spec));
+    CO_ASSIGN_OR_RETURN(const Json container, co_await containers_.Find(id));
+    if (container.is_null()) co_return Error(Reason::kSandboxEnded, "its container is gone");
+    CO_ASSIGN_OR_RETURN(const Stored base, co_await BaseOf(container, spec));
     const bool was_paused = guest->frozen();
     CO_RETURN_IF_ERROR(co_await guest->SetPaused(true));
     absl::StatusOr<Stored> made =
         co_await images_.Commit(guest->guest().placement().native_id, base);
     CO_RETURN_IF_ERROR(co_await guest->SetPaused(was_paused));
     CO_RETURN_IF_ERROR(made);
-    co_return NewSnapshot{std::make_shared<Stored>(*std::move(made))};
+    NewSnapshot snapshot = {std::make_shared<Stored>(*std::move(made))};
+    NoteImageVolumes(container, snapshot);
+    co_return snapshot;
   }
 
   Task<absl::StatusOr<HeldContents>> MakeVolume() override {

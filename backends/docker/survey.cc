@@ -113,12 +113,18 @@ Survey Survey::Of(const Json& version, const Json& info, const Options& options)
   BackendOffer& offer = survey.offer;
   offer.tier = TierOf(info, survey.runtime);
   offer.checks = {CheckEngine(version, info, survey.is_podman), CheckRuntime(info, survey)};
-  offer.capabilities = {
-      Capability::kSurvivesRestart, Capability::kMultipleUsers, Capability::kNetworkIsolation,
-      Capability::kEgress,          Capability::kPorts,         Capability::kImages,
-      Capability::kImageImport,     Capability::kDiskUsage,     Capability::kVolumes,
-      Capability::kReadOnlyVolumes, Capability::kSharedVolumes, Capability::kSharedReadOnlyVolumes,
-      Capability::kVolumesAtAnyPath};
+  offer.capabilities = {Capability::kSurvivesRestart,
+                        Capability::kMultipleUsers,
+                        Capability::kNetworkIsolation,
+                        Capability::kEgress,
+                        Capability::kPorts,
+                        Capability::kImages,
+                        Capability::kImageImport,
+                        Capability::kVolumes,
+                        Capability::kReadOnlyVolumes,
+                        Capability::kSharedVolumes,
+                        Capability::kSharedReadOnlyVolumes,
+                        Capability::kVolumesAtAnyPath};
   offer.capabilities.merge(GuestCapabilities(offer.tier));
   // Podman names no DNS server for a container without a network.
   if (!survey.is_podman) offer.capabilities.insert(Capability::kTransparentEgress);
@@ -140,6 +146,7 @@ Survey Survey::Of(const Json& version, const Json& info, const Options& options)
   }
   if (offer.tier != IsolationTier::kContainer) return survey;
   // Other runtimes may keep a container's changes where the engine does not see them.
+  offer.capabilities.insert(Capability::kDiskUsage);
   if (offer.capabilities.contains(Capability::kPause)) {
     offer.capabilities.insert(
         {Capability::kSnapshots, Capability::kLiveSnapshots, Capability::kFullSnapshots});

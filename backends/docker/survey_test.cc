@@ -51,6 +51,14 @@ TEST(DockerSurvey, WithholdsTheLimitsThatTheEngineLacks) {
   }
 }
 
+TEST(DockerSurvey, WithholdsWhatNeedsTheEngineToSeeTheFiles) {
+  for (const Capability capability : {Capability::kDiskUsage, Capability::kSnapshots}) {
+    EXPECT_THAT(OfferOf("{}").capabilities, Contains(capability));
+    EXPECT_THAT(OfferOf(R"({"DefaultRuntime": "io.containerd.runsc.v1"})").capabilities,
+                Not(Contains(capability)));
+  }
+}
+
 TEST(DockerSurvey, WithholdsGpusOnPodman) {
   Options options;
   options.gpus = 1;

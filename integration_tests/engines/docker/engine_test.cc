@@ -53,6 +53,9 @@ TEST_F(DockerTest, ARuntimeThatIsGvisorGivesThatTier) {
   EXPECT_FALSE(Declares(backend(), v1::CAPABILITY_SNAPSHOTS));
   const TestSandbox box = Create();
   EXPECT_EQ(box.Output("uname -r"), "4.4.0\n");
+  EXPECT_FALSE(Declares(backend(), v1::CAPABILITY_DISK_USAGE));
+  box.Output("head -c 65536 /dev/zero >f");
+  EXPECT_EQ(box.Usage().disk_bytes(), 0);
   ASSERT_OK(Start("runtime = 'sandboxed'"));
   EXPECT_EQ(box.Via(client()).Output("id -u"), "1000\n");
 }

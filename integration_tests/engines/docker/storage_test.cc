@@ -82,6 +82,25 @@ TEST_F(DockerTest, TheEnginesOwnImagesAreForTenantsOnlyIfTheConfigSaysSo) {
   Docker("rmi " + host + "/built:1");
 }
 
+TEST_F(DockerTest, ASnapshotNamesTheVolumesOfAnImageOfTheEngine) {
+  const std::string image = "sandboxd.test/volumes:1";
+  Docker("load", TestImage{{ShellLayer()}, R"({"Volumes":{"/data":{}}})"}.Saved(image));
+  const std::string images = Docker("images -aq | sort");
+  daemon_.options().config = absl::StrReplaceAll(Config(), {{kEngineImage, image}});
+  ASSERT_OK(daemon_.Start());
+  ASSERT_OK(client().Call<rpc::CreateVolume>("name: 'own'"));
+  const TestSandbox box = Create("mounts { volume: 'own' path: '/own' }");
+  const v1::Snapshot snapshot = Must(box.Call<rpc::CreateSnapshot>()).snapshot();
+  EXPECT_THAT(snapshot.skipped(), testing::ElementsAre("/data: a VOLUME of the image"));
+  EXPECT_EQ(snapshot.skipped_total(), 1);
+  box.Delete();
+  EXPECT_OK(client().Call<rpc::DeleteSnapshot>("snapshot_id: '" + snapshot.id() + "'"));
+  EXPECT_OK(client().Call<rpc::DeleteVolume>("name: 'own'"));
+  // The snapshot is built on the image, so it goes first.
+  EXPECT_TRUE(WaitUntil([&] { return Docker("images -aq | sort") == images; }));
+  Docker("rmi " + image);
+}
+
 TEST_F(DockerTest, TheEnginePullsTheImageOfTheConfig) {
   const TempDir layout;
   TestImage{{ShellLayer()}}.WriteLayout(layout.path(), "latest");
