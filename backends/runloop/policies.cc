@@ -7,6 +7,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "base/text.h"
+#include "daemon/core/error.h"
 #include "daemon/telemetry/log.h"
 
 namespace sandboxd::runloop {
@@ -65,8 +67,19 @@ Task<absl::Status> Policies::Allow(Json devbox, std::vector<std::string> hosts) 
   if (id.empty() || name.empty()) {
     co_return hosted::BadReply(api_.config(), "it has no name or no network policy");
   }
-  CO_ASSIGN_OR_RETURN(const std::vector<Json> named, co_await Search(name));
-  if (std::ranges::none_of(named, [&](const Json& each) { return TextAt(each, "/id") == id; })) {
+  const absl::StatusOr<Json> had = co_await api_.Get(PolicyPath(id));
+  if (hosted::RefusalOf(had.status()) == hosted::kNotFound) {
+    co_return Error(Reason::kBackendFailed,
+                    "the devbox's network policy was deleted at Runloop, so its network is open; "
+                    "delete the sandbox");
+  }
+  CO_RETURN_IF_ERROR(had);
+  if (TextAt(*had, "/name") != name) {
+    if (!AllowsOnly(*had, {})) {
+      co_return Error(Reason::kBackendFailed, "the devbox's network policy ",
+                      Quoted(api_.config().Scrub(TextAt(*had, "/name"))),
+                      " allows egress, and is not its own; close it at Runloop");
+    }
     if (hosts.empty()) co_return absl::OkStatus();
     co_return hosted::Refusal(api_.config(), kPreconditionFailed,
                               "the devbox has no network policy of its own");

@@ -49,6 +49,7 @@ def check_suspension(client: Runloop, box: str) -> None:
 def check_policy(client: Runloop, box: str, policy: str) -> None:
     changed = client.network_policies.update(policy, allowed_hostnames=["one.example.test"])
     assert not changed.egress.allow_all
+    assert client.network_policies.retrieve(policy) == changed
     assert client.devboxes.retrieve(box).launch_parameters.network_policy_id == policy
     fetch = "until curl -s one.example.test; do sleep 0.02; done; curl -s two.example.test"
     assert output(client, box, fetch) == "hello from one.example.test"

@@ -86,6 +86,7 @@ class RunloopStandIn(HttpStandIn):
         return [
             web.post(POLICIES, self.make_policy),
             web.get(POLICIES, self.list_policies),
+            web.get(POLICIES + "/{id}", self.get_policy),
             web.post(POLICIES + "/{id}", self.update_policy),
             web.post(POLICIES + "/{id}/delete", self.delete_policy),
             web.get(SNAPSHOTS, self.list_snapshots),
@@ -150,6 +151,9 @@ class RunloopStandIn(HttpStandIn):
         }
         self.policies[view["id"]] = view
         return web.json_response(view)
+
+    async def get_policy(self, request: web.Request) -> web.Response:
+        return web.json_response(found(self.policies, request.match_info["id"]))
 
     async def update_policy(self, request: web.Request) -> web.Response:
         order = await request.json()

@@ -63,6 +63,19 @@ def test_a_change_closes_what_somebody_has_opened(stand_in, create):
         assert {name for name, rule in own["egress"].items() if rule} == {"allowed_hostnames"}
 
 
+@pytest.mark.parametrize("change", ["not its own", "was deleted"])
+def test_a_policy_that_cannot_be_closed_is_an_error(stand_in, create, monkeypatch, change):
+    with create(allow=[ONE]) as box, monkeypatch.context() as patch:
+        (own,) = (each for each in stand_in.policies.values() if each["name"] != SHARED_POLICY)
+        if change == "was deleted":
+            patch.delitem(stand_in.policies, own["id"])
+        else:
+            patch.setitem(own, "name", "renamed by hand")
+        with pytest.raises(SandboxdError, match=change):
+            box.set_network()
+        assert box.refresh().direct_hosts == [ONE]
+
+
 @pytest.mark.parametrize("fault", [Fault.LOST, Fault.MALFORMED], ids=lambda it: it.name.lower())
 def test_a_spoilt_reply_on_each_route_makes_one_policy(provider, stand_in, create, fault):
     create().delete()
