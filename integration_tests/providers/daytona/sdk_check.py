@@ -55,7 +55,7 @@ def check_storage(client: DaytonaV2Client, box: Sandbox) -> None:
 
 def check_gpus(client: DaytonaV2Client) -> None:
     try:
-        client.create_gpu("daytona-base", gpu_count=1)
+        client.create_gpu("daytona-base", gpu_count=3)
     except DaytonaError as error:
         code = error.code
     assert code == "LIMIT_EXCEEDED"

@@ -36,7 +36,7 @@ def network_of(rules: View) -> Network:
 class DaytonaStandIn(HttpStandIn):
     """A pause, a resume and a new network policy are each done only after one more read."""
 
-    free_gpus = 0
+    free_gpus = 2
     boots_slowly = False
     has_search = True
     search_lags = False
@@ -164,6 +164,7 @@ class DaytonaStandIn(HttpStandIn):
         policy = {"desired": rules, "applied": rules, "desired_revision": 1, "applied_revision": 1}
         info = {"order": order, "view": view, "uses": uses, "policy": policy, "commands": {}}
         sandbox = await self.create(sandbox_id, spec, key=key, tokens={token}, **info)
+        sandbox.box.show_gpus(order.get("gpu", 0))
         self.apply_lifecycle(sandbox, order.get("lifecycle_policy", {}))
         if view["status"] == "pending":
             view["status"] = "booting" if self.boots_slowly else "running"

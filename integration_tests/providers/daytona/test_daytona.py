@@ -114,8 +114,7 @@ def test_a_snapshot_whose_reply_is_lost_is_taken_once(stand_in, client, create):
     eventually(lambda: not stand_in.leftovers())
 
 
-def test_gpus_and_options_reach_daytona(stand_in, new_daemon, monkeypatch):
-    monkeypatch.setattr(stand_in, "free_gpus", 2)
+def test_gpus_and_options_reach_daytona(stand_in, new_daemon):
     config = "[tenants.default]\nallow_native = true\n"
     with new_daemon(config) as daemon, daemon.client(retry_time=0) as client:
         with client.create(gpus=2, native={"gpu_type": "h100"}) as box:

@@ -195,9 +195,7 @@ class Modal(StandIn):
     async def _furnish(self, sandbox: Sandbox) -> None:
         await sandbox.box.write(FS_TOOLS, Path(__file__).with_name("fs_tools.py").read_bytes())
         await sandbox.box.call("chmod", FS_TOOLS, 0o755)
-        for number in range(sandbox.info["definition"].resources.gpu_config.count):
-            # Only the host's root can write in a box's /dev.
-            Path(f"/proc/{max(sandbox.box.host_pids())}/root/dev/nvidia{number}").touch()
+        sandbox.box.show_gpus(sandbox.info["definition"].resources.gpu_config.count)
 
     async def _get_task(self, request: Any, call: Call) -> Fields:
         info = self._sandbox(request.sandbox_id, is_v2=call.method.endswith("V2")).info

@@ -201,6 +201,11 @@ class Box:
             raise
         return await asyncio.open_connection(sock=peer, limit=1 << 20)
 
+    def show_gpus(self, count: int) -> None:
+        """As empty files. Only the host's root can write in a box's /dev."""
+        for number in range(count):
+            Path(f"/proc/{max(self.host_pids())}/root/dev/nvidia{number}").touch()
+
     def host_pids(self) -> list[int]:
         return self._cgroup.pids() if self._cgroup else []
 
