@@ -48,9 +48,9 @@ class Sample:
 
 
 # What each may grow by in the second half of a run: for noise, and for each further record of the
-# kinds that are kept up to a number.
+# kinds that are kept up to a number. Each lifecycle adds one: the hash of a command's request id.
 _MAY_GROW: dict[str, tuple[int, dict[str, float]]] = {
-    "memory": (4 * _KIB, {"events": 1.2, "ended": 4}),
+    "memory": (4 * _KIB, {"events": 1.2, "ended": 4, "lifecycles": 0.03}),
     "descriptors": (2, {}),
     "threads": (4, {}),  # gRPC sizes its pool at its own pace.
     "processes": (0, {}),

@@ -36,7 +36,7 @@ def long_run(**for_each_lifecycle):
 @pytest.mark.parametrize(
     ("name", "for_each_lifecycle"),
     [
-        ("memory", 0.11),
+        ("memory", 0.15),
         ("descriptors", 0.0001),
         ("threads", 0.0002),
         ("processes", 0.00005),
