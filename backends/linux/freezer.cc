@@ -61,8 +61,9 @@ Result<> AwaitStillness(const std::function<bool()>& is_still) {
   return Ok();
 }
 
-// See kCommandsFrozenMark.
-Result<> MarkFrozen(const std::vector<std::string>& cgroups, bool frozen) {
+}  // namespace
+
+Result<> MarkThatStartsMayStall(const std::vector<std::string>& cgroups) {
   for (const std::string& cgroup : cgroups) {
     const bool is_v1 = access((cgroup + "/memory.limit_in_bytes").c_str(), F_OK) == 0;
     const std::string path = is_v1 ? cgroup : cgroup + "/work";
@@ -70,23 +71,21 @@ Result<> MarkFrozen(const std::vector<std::string>& cgroups, bool frozen) {
     if (commands.FailedWith(ENOENT)) continue;
     RETURN_IF_ERROR(commands);
     const int fd = commands->get();
-    if (frozen) RETURN_IF_ERROR(AwaitStillness([&] { return flock(fd, LOCK_EX | LOCK_NB) == 0; }));
+    RETURN_IF_ERROR(AwaitStillness([&] { return flock(fd, LOCK_EX | LOCK_NB) == 0; }));
     struct stat status = {};
     RETURN_IF_ERROR(Checked(fstat(fd, &status), "stat", path));
-    const mode_t mode = (status.st_mode & ACCESSPERMS) | (frozen ? kCommandsFrozenMark : 0);
+    const mode_t mode = (status.st_mode & ACCESSPERMS) | kStartsMayStallMark;
     return Checked(fchmod(fd, mode), "mark", path);
   }
   return Ok();
 }
-
-}  // namespace
 
 Result<bool> FreezeCommands(const std::vector<std::string>& cgroups) {
   const std::optional<FreezerFiles> files = FindFreezer(cgroups);
   if (!files) return Failure{.message = "the sandbox has no cgroup that can freeze it"};
   ASSIGN_OR_RETURN(const std::string before, ReadSmallFile(AT_FDCWD, files->control));
   const bool was_frozen = !before.starts_with(files->thaw);
-  RETURN_IF_ERROR(MarkFrozen(cgroups, true));
+  RETURN_IF_ERROR(MarkThatStartsMayStall(cgroups));
   // Version 1 misses a process that was in vfork, until it is asked again.
   const Result<> frozen = AwaitStillness([&] {
     return WriteControlFile(AT_FDCWD, files->control, files->freeze).ok() && files->IsFrozen();
@@ -99,9 +98,7 @@ Result<bool> FreezeCommands(const std::vector<std::string>& cgroups) {
 Result<> ThawCommands(const std::vector<std::string>& cgroups) {
   const std::optional<FreezerFiles> files = FindFreezer(cgroups);
   if (!files) return Ok();
-  const bool was_frozen = files->IsFrozen();
-  Result<> thawed = WriteControlFile(AT_FDCWD, files->control, files->thaw);
-  if (thawed.ok() && was_frozen) thawed = MarkFrozen(cgroups, false);
+  const Result<> thawed = WriteControlFile(AT_FDCWD, files->control, files->thaw);
   return thawed.FailedWith(ENOENT) || thawed.FailedWith(ENODEV) ? Ok() : thawed;
 }
 

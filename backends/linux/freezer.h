@@ -11,6 +11,9 @@
 
 namespace sandboxd {
 
+// Sets kStartsMayStallMark, for good.
+Result<> MarkThatStartsMayStall(const std::vector<std::string>& cgroups);
+
 // Returns whether its commands were frozen already. After a failure they are as they were.
 Result<bool> FreezeCommands(const std::vector<std::string>& cgroups);
 

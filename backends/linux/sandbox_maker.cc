@@ -105,8 +105,9 @@ Result<SandboxMaker::Made> SandboxMaker::Make(const std::string& id, const Resou
   ASSIGN_OR_RETURN(GuestStart start, GuestStart::Prepare(folder, dialling()));
   ASSIGN_OR_RETURN(HelperProcess launcher,
                    launcher_.StartSandbox(prepare, directory.get(), start.descriptors()));
-  ASSIGN_OR_RETURN(const std::string printed, launcher.ReadOutput());
-  const auto guest = static_cast<pid_t>(ParseNumber(Fields(printed, ' ')[0]).value_or(0));
+  ASSIGN_OR_RETURN(std::string printed, launcher.ReadOutput());
+  const bool not_started = std::erase(printed, kGuestNotStarted) > 0;
+  const auto guest = static_cast<pid_t>(ParseNumber(printed).value_or(0));
   // A launcher that fails withholds the go-ahead, so that the guest exits. A killed one may not
   // have.
   siginfo_t ended = {};
@@ -117,7 +118,7 @@ Result<SandboxMaker::Made> SandboxMaker::Make(const std::string& id, const Resou
     return std::move(launched).status();
   }
   if (guest == 0) return Failure{.message = "the launcher started no guest"};
-  if (printed.ends_with(kGuestNotStarted)) {
+  if (not_started) {
     TEMP_FAILURE_RETRY(waitpid(guest, nullptr, 0));
     RETURN_IF_ERROR(launcher.ExpectNoComplaint());
     return Failure{.message = "the guest was not started"};
@@ -151,6 +152,9 @@ Result<SandboxPlan> SandboxMaker::Plan(const std::string& id, const Resources& l
   }
   if (cgroups_) {
     ASSIGN_OR_RETURN(plan.cgroups, cgroups_->Make(id, limits));
+    if (limits.cpus != 0 || !sources.folders.empty()) {
+      RETURN_IF_ERROR(MarkThatStartsMayStall(cgroups_->DirectoriesOf(id)));
+    }
   }
   plan.seccomp_filter = plan.cgroups.version == CgroupVersion::kV2 ? filter_with_clone3_ : filter_;
   return plan;

@@ -16,9 +16,8 @@ namespace {
 constexpr size_t kStdinChunkBytes = 256 << 10;
 constexpr absl::Duration kKillTime = absl::Seconds(5);
 constexpr absl::Duration kOvertakingTime = absl::Seconds(1);
-// A call that lasted longer was being served, so its loss is a new outage. The daemon waits 30 s
-// for a sandbox that it cannot reach.
-constexpr absl::Duration kLongestRefusal = absl::Seconds(40);
+// A call that lasted longer was being served, so its loss is a new outage.
+constexpr absl::Duration kLongestRefusal = absl::Seconds(1);
 
 absl::Status CutShort() {
   return absl::InternalError("the daemon ended a command's stream without saying how it ended");
@@ -80,8 +79,11 @@ absl::StatusOr<v1::RunResponse> Execution::Run(v1::Command command, uint64_t max
     absl::Status status =
         connection_.transport->Call(request, response, absl::InfiniteDuration(), connection_.stop);
     if (status.ok()) return response;
-    if (absl::Now() - sent > kLongestRefusal) backoff.Reset();
+    const bool was_served = absl::Now() - sent > kLongestRefusal &&
+                            ReasonOf(status) != v1::ERROR_REASON_SANDBOX_UNREACHABLE;
+    if (was_served) backoff.Reset();
     status = backoff.Pause(status);
+    if (status.ok() && was_served) status = connection_.AwaitConnected();
     // A command that the daemon has forgotten would run again.
     if (status.ok() && absl::Now() > last_chance) status = Wait(absl::ZeroDuration()).status();
     if (!status.ok()) return absl::IsCancelled(status) ? Abandon(status) : status;

@@ -331,6 +331,25 @@ TEST_P(ExecContract, AVolumeIsSharedWithAWriterOrRefused) {
   for (const TestSandbox& other : others) EXPECT_EQ(other.Output("cat v/f"), "shared\n");
 }
 
+TEST_P(ExecContract, AStartThatAnotherSandboxHoldsUpStillTimesOut) {
+  REQUIRE_CAPABILITY(SHARED_VOLUMES);
+  if (!local()) GTEST_SKIP() << "This test needs the host's file leases";
+  SKIP_IF_MISSING(NeedInside("python3"));
+  ASSERT_OK(CreateOwnVolume());
+  const TestSandbox holder = Create(OwnVolumeAt("v"));
+  Stream<rpc::Start> lease = holder.Start(R"(cp /bin/true v/true; exec python3 -uc '
+import fcntl, os, signal
+signal.signal(signal.SIGIO, signal.SIG_IGN)
+fcntl.fcntl(os.open("v/true", os.O_RDONLY), fcntl.F_SETLEASE, fcntl.F_WRLCK)
+print("held")
+signal.pause()')");
+  ASSERT_TRUE(Transcript().ReadUntil(lease, "held"));
+  const v1::RunResponse run =
+      Must(Create(OwnVolumeAt("v"))
+               .Call<rpc::Run>("command { argv: 'v/true' timeout { nanos: 100000000 } }"));
+  EXPECT_EQ(run.exec().result().outcome(), v1::OUTCOME_TIMED_OUT);
+}
+
 TEST_P(ExecContract, AVolumeCanBeReadOnly) {
   REQUIRE_CAPABILITY(READ_ONLY_VOLUMES);
   ASSERT_OK(CreateOwnVolume());

@@ -2,6 +2,7 @@
 
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -19,7 +20,13 @@
 namespace sandboxd {
 namespace {
 
-// Keeps the daemon from freezing commands, unless it is too late. See kCommandsFrozenMark.
+// Every process of the sandbox descends from the guest, which inherits the orphans.
+bool IsAlone() {
+  siginfo_t ignored = {};
+  return waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0 && errno == ECHILD;
+}
+
+// Keeps the daemon from freezing commands, unless they may stall already. See kStartsMayStallMark.
 class FreezeDelay {
  public:
   explicit FreezeDelay(int directory)
@@ -35,7 +42,7 @@ class FreezeDelay {
   bool holds() const {
     struct stat status = {};
     return locked_ >= 0 && fstat(locked_, &status) == 0 &&
-           (status.st_mode & kCommandsFrozenMark) == 0;
+           (status.st_mode & kStartsMayStallMark) == 0;
   }
 
  private:
@@ -46,13 +53,10 @@ class FreezeDelay {
 
 class CgroupTrees::Tree : public ProcessTree {
  public:
-  Tree(CgroupTrees& owner, Cgroup cgroup) : owner_(owner), cgroup_(std::move(cgroup)) {
-    ++owner_.trees_;
-  }
+  Tree(CgroupTrees& owner, Cgroup cgroup) : owner_(owner), cgroup_(std::move(cgroup)) {}
 
   ~Tree() override {
     constexpr size_t kMaxSpare = 2;
-    --owner_.trees_;
     // Some kernels kill whatever is cloned into a cgroup once cgroup.kill has been written.
     if (killed_ || owner_.spare_.size() == kMaxSpare) {
       unlinkat(kGuestCgroupFd, cgroup_.name.c_str(), AT_REMOVEDIR);
@@ -67,7 +71,7 @@ class CgroupTrees::Tree : public ProcessTree {
     const auto run = [&] { child(IsV2() || JoinV1() ? 0 : errno); };
     // To lend its memory the guest must wait for the exec. So it does that only while no other
     // process is there to stop the child or to pry, and nobody can freeze it.
-    if (const FreezeDelay delay(owner_.trees_ == 1 ? owner_.parent_.get() : -1); delay.holds()) {
+    if (const FreezeDelay delay(IsAlone() ? owner_.parent_.get() : -1); delay.holds()) {
       pid_ = CloneBorrowingMemory(cgroup, run);
     } else {
       pid_ = Clone(0, cgroup);

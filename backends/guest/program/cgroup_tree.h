@@ -35,7 +35,6 @@ class CgroupTrees {
   uint32_t tasks_files_;
   Reaper& reaper_;
   UniqueFd parent_;  // kGuestCgroupFd, as one that can be locked.
-  size_t trees_ = 0;
   uint64_t made_ = 0;
   std::vector<Cgroup> spare_;
 };

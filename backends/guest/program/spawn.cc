@@ -203,7 +203,9 @@ Result<Spawned> Spawn(const SpawnPlan& plan, ProcessTree& tree) {
   const Result<> forked = tree.Fork([&](int error) {
     RunChild(plan, stdio, argv.data(), environment.data(), report.write_end.get(), error);
   });
+  // A child that borrowed this memory may have changed both.
   environ = own_environment;
+  prctl(PR_SET_DUMPABLE, 0);
   RETURN_IF_ERROR(forked);
   return spawned;
 }

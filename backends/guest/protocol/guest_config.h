@@ -20,9 +20,10 @@ inline constexpr int kGuestConfigFd = 3;
 inline constexpr int kGuestListenerFd = 4;
 // With cgroups: the directory in which the guest makes one for each command.
 inline constexpr int kGuestCgroupFd = 5;
-// That directory has this bit in its mode whenever commands may be frozen. It is set under an
+// That directory has this bit in its mode if more than the workload can hold up a command before
+// its exec: the freezer, a CPU limit, or whoever else uses a mounted folder. It is set under an
 // exclusive flock, so a guest that holds a shared one and does not find it may wait for a child.
-inline constexpr unsigned kCommandsFrozenMark = 01000;
+inline constexpr unsigned kStartsMayStallMark = 01000;
 // With a trust_directory: that directory, open for writing even if its path is read-only.
 inline constexpr int kGuestTrustFd = 6;
 // The guest leaves this one open and does not use it, so a backend can keep something there.

@@ -108,10 +108,10 @@ inline auto WireFields(CgroupPlan& v) {
   return std::tie(v.version, v.guest, v.commands, v.joined, v.delegated);
 }
 
-inline constexpr const char* kGuestNotStarted = " failed";
+inline constexpr char kGuestNotStarted = '!';
 
 // Start a sandbox, and print its guest's pid. The guest is a child of the daemon. The output ends
-// once the guest has been executed, or with kGuestNotStarted.
+// once the guest has been executed, or else has a kGuestNotStarted in it.
 struct SandboxPlan {
   IdRange ids;
   bool mount_disk_image = false;

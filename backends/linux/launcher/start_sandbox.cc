@@ -102,7 +102,7 @@ Result<> BecomeFirstProcess(IdMode mode, const SandboxPlan& plan, int launcher) 
   const int daemon = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, kLauncherUserNamespaceFd + 1);
   dup2(STDERR_FILENO, STDOUT_FILENO);
   std::fprintf(stderr, "%s\n", BecomeFirstProcess(mode, plan, launcher).status().message.c_str());
-  static_cast<void>(WriteAll(daemon, kGuestNotStarted, "the daemon"));
+  static_cast<void>(WriteAll(daemon, {&kGuestNotStarted, 1}, "the daemon"));
   _exit(1);
 }
 
