@@ -21,7 +21,9 @@ def _own_cgroup():
 
 def _remove(folder):
     for inner, _, _ in os.walk(folder, topdown=False):
-        with contextlib.suppress(OSError):  # A process leaves a moment after it has ended.
+        with contextlib.suppress(
+            OSError
+        ):  # A process leaves a moment after it has ended.
             os.rmdir(inner)
     return not folder.exists()
 
@@ -44,7 +46,9 @@ class MemoryCap:
         )
         try:
             if self._v2:
-                (self._folder.parent / "cgroup.subtree_control").write_text("+memory +pids")
+                (self._folder.parent / "cgroup.subtree_control").write_text(
+                    "+memory +pids"
+                )
             self._folder.mkdir()
         except OSError as error:
             give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip

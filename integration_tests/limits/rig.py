@@ -17,11 +17,15 @@ CAP_BYTES = 768 << 20
 # Only a config that serves TCP has its TLS files read.
 TCP = f'listen = "127.0.0.1:0"\ncallers = [{{token_sha256 = "{"0" * 64}"}}]\n'
 
-_SERVICES = "Sandbox Exec File Code Agent Port Image Snapshot Volume Approval Admin Audit Fake"
+_SERVICES = (
+    "Sandbox Exec File Code Agent Port Image Snapshot Volume Approval Admin Audit Fake"
+)
 _METHODS = {
     method.name: method
     for name in _SERVICES.split()
-    for method in descriptor_pool.Default().FindServiceByName(f"sandboxd.v1.{name}Service").methods
+    for method in descriptor_pool.Default()
+    .FindServiceByName(f"sandboxd.v1.{name}Service")
+    .methods
 }
 
 
@@ -34,7 +38,9 @@ def outcome(call):
     try:
         return call.result() if isinstance(call, _Unary) else list(call)
     except grpc.RpcError as error:
-        raise Refused(f"{error.code().name} {error.trailing_metadata()} {error.details()}") from None
+        raise Refused(
+            f"{error.code().name} {error.trailing_metadata()} {error.details()}"
+        ) from None
 
 
 class _Unary:
@@ -53,7 +59,12 @@ class _CappedDaemon(Daemon):
 
 class Rig:
     def __init__(self, daemon, channel, launcher, folder):
-        self.daemon, self._channel, self._launcher, self.folder = daemon, channel, launcher, folder
+        self.daemon, self._channel, self._launcher, self.folder = (
+            daemon,
+            channel,
+            launcher,
+            folder,
+        )
         self._made = []
 
     @classmethod
@@ -99,7 +110,10 @@ class Rig:
         )
         requests = iter(requests or [request_of(name, **fields)])
         sent = requests if method.client_streaming else next(requests)
-        options = {"timeout": PATIENCE, "metadata": [("authorization", f"Bearer {token}")] if token else []}
+        options = {
+            "timeout": PATIENCE,
+            "metadata": [("authorization", f"Bearer {token}")] if token else [],
+        }
         if method.server_streaming:
             return stub(sent, **options)
         return _Unary(stub.future(sent, **options))
@@ -141,7 +155,11 @@ class Rig:
     def program(self, *argv, **options):
         """Returns the stdout of a program that has succeeded."""
         done = subprocess.run(
-            [*self._launcher, *argv], capture_output=True, timeout=PATIENCE, check=False, **options
+            [*self._launcher, *argv],
+            capture_output=True,
+            timeout=PATIENCE,
+            check=False,
+            **options,
         )
         if done.returncode in (1, 125):
             raise Refused(done.stderr.decode())
@@ -149,7 +167,11 @@ class Rig:
         return done.stdout.decode()
 
     def ctl(self, *words, **options):
-        return self.program("sandboxctl", "--address", self.daemon.address, *words, **options)
+        return self.program(
+            "sandboxctl", "--address", self.daemon.address, *words, **options
+        )
 
     def check_config(self, text):
-        return self.program("sandboxd", "--check-config", "--config", self.file("a.toml", text))
+        return self.program(
+            "sandboxd", "--check-config", "--config", self.file("a.toml", text)
+        )

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import re
 import subprocess
 import sys
@@ -25,8 +26,8 @@ def for_rows(chosen):
     return pytest.mark.parametrize("row", rows, ids=names)
 
 
-def test_each_row_has_one_case_or_one_tie():
-    assert sorted(row.what for row in ROWS) == sorted([*CASES, *TIES])
+def test_each_row_has_a_case_or_a_tie():
+    assert sorted(row.what for row in ROWS) == sorted({*CASES, *TIES})
 
 
 def test_the_kernel_enforces_the_cap():
@@ -36,7 +37,11 @@ def test_the_kernel_enforces_the_cap():
             assert subprocess.run(hog, check=False).returncode == status
 
 
-@for_rows(lambda row: row.what in CASES)
+@for_rows(
+    lambda row: (
+        row.what in CASES and (row.what not in TIES or os.getenv("SANDBOXD_TEST_SLOW"))
+    )
+)
 def test_at_the_bound_and_past_it(rig, row):
     CASES[row.what](rig, row)
 
@@ -50,7 +55,9 @@ def defaults(shared_rig):
 def test_a_key_has_that_default(defaults, row):
     value = functools.reduce(dict.get, row.key.split("."), defaults)
     if isinstance(value, str):
-        value = (sandboxd.parse_size if value.endswith("B") else sandboxd.parse_duration)(value)
+        value = (
+            sandboxd.parse_size if value.endswith("B") else sandboxd.parse_duration
+        )(value)
     assert value == row.value
 
 
@@ -71,7 +78,8 @@ def test_a_tied_row_agrees_with_the_source_and_its_test_exists(row):
     for constant in constants:
         file, _, names = constant.partition(":")
         pattern = ".*?".join(
-            rf"\b{name} =\s+([^;,\n]+)" if name[0] != "@" else name[1:] for name in names.split()
+            rf"\b{name} =\s+([^;,\n]+)" if name[0] != "@" else name[1:]
+            for name in names.split()
         )
         found = re.search(pattern, (ROOT / file).read_text(), re.DOTALL)
         assert found and tuple(map(number_in, found.groups())) == row.values, constant

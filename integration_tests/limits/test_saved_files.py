@@ -12,7 +12,9 @@ from table import Refused
 ACCEPTED = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "mark": lambda text: codecs.BOM_UTF8 + text.encode(),
-    "mark, crlf and empty lines": lambda text: (text + "\n\n").replace("\n", "\r\n").encode("utf-8-sig"),
+    "mark, crlf and empty lines": lambda text: (
+        (text + "\n\n").replace("\n", "\r\n").encode("utf-8-sig")
+    ),
     "no last newline": lambda text: text.rstrip("\n").encode(),
 }
 UTF_16 = {
@@ -28,7 +30,9 @@ def config(line):
     """Checks a config in which FILE is the file, and PKI the folder of the certificates."""
 
     def read(rig, file):
-        return rig.check_config(line.replace("FILE", f'"{file}"').replace("PKI", str(rig.folder)))
+        return rig.check_config(
+            line.replace("FILE", f'"{file}"').replace("PKI", str(rig.folder))
+        )
 
     return read
 
@@ -38,7 +42,11 @@ def created(flag):
         box = rig.ctl("create", flag, file).strip()
         try:
             found = rig.get(box)
-            return found.network, found.policy, rig.sh(box, "grep -r . .; printenv WORDS; true")
+            return (
+                found.network,
+                found.policy,
+                rig.sh(box, "grep -r . .; printenv WORDS; true"),
+            )
         finally:
             rig.call("DeleteSandbox", sandbox_id=box)
 
@@ -62,8 +70,10 @@ KINDS = {
         lambda rig, file: rig.program("sandboxd", "--check-config", "--config", file),
     ),
     "manifest": (
-        f'environment.WORDS = "{WORDS}"\n[[entries]]\npath = "{WORDS}"\ncontent = """\na\nb\n"""\n'
-        "[[setup]]\nshell = '''\ncat >c <<END\nd\nEND\n'''\ntimeout = \"1H30M\"\n",
+        (
+            f'environment.WORDS = "{WORDS}"\n[[entries]]\npath = "{WORDS}"\ncontent = """\na\nb\n"""\n'
+            "[[setup]]\nshell = '''\ncat >c <<END\nd\nEND\n'''\ntimeout = \"1H30M\"\n"
+        ),
         created("--manifest"),
     ),
     "policy": (
@@ -72,22 +82,33 @@ KINDS = {
     ),
     "description": (f'instructions = """\n{WORDS}\nBe kind.\n"""\n', planned),
     "the daemon's token": (f"{TOKEN}\n", config("[[callers]]\ntoken_file = FILE")),
-    "a configured secret": (f"{TOKEN}\n", config('secrets.a = {file = FILE, hosts = "a.invalid"}')),
+    "a configured secret": (
+        f"{TOKEN}\n",
+        config('secrets.a = {file = FILE, hosts = "a.invalid"}'),
+    ),
     "the audit key": (f"{TOKEN}\n", config("audit.key_file = FILE")),
     "a provider's key": (f"{TOKEN}\n", config("backends.e2b.api_key_file = FILE")),
     "an upstream proxy's credentials": (
         f"{WORDS}:made-up\n",
-        config('[egress]\nupstream_proxy = "http://127.0.0.1:1"\nupstream_credentials_file = FILE'),
+        config(
+            '[egress]\nupstream_proxy = "http://127.0.0.1:1"\nupstream_credentials_file = FILE'
+        ),
     ),
     "extra roots": (pem("ca.pem"), config("egress.extra_roots = FILE")),
     "the daemon's certificate": (
         pem("daemon.pem"),
         config(TCP + 'tls = {certificate = FILE, key = "PKI/daemon.key"}'),
     ),
-    "the daemon's key": (pem("daemon.key"), config(TCP + 'tls = {certificate = "PKI/daemon.pem", key = FILE}')),
+    "the daemon's key": (
+        pem("daemon.key"),
+        config(TCP + 'tls = {certificate = "PKI/daemon.pem", key = FILE}'),
+    ),
     "the clients' CA": (
         pem("ca.pem"),
-        config(TCP + 'tls = {certificate = "PKI/daemon.pem", key = "PKI/daemon.key", client_ca = FILE}'),
+        config(
+            TCP
+            + 'tls = {certificate = "PKI/daemon.pem", key = "PKI/daemon.key", client_ca = FILE}'
+        ),
     ),
     "an engine's CA": (pem("ca.pem"), config(DOCKER + "ca_file = FILE")),
     "a provider's CA": (pem("ca.pem"), config("backends.e2b.ca_file = FILE")),
@@ -119,7 +140,9 @@ def assert_reads_alike(rig, text, read):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_file_means_the_same_or_is_refused_as_utf_16(rig, kind):
     text, read = KINDS[kind]
-    assert_reads_alike(rig, text(rig) if callable(text) else text, lambda file: read(rig, file))
+    assert_reads_alike(
+        rig, text(rig) if callable(text) else text, lambda file: read(rig, file)
+    )
 
 
 @pytest.mark.parametrize("kind", ["config", "manifest", "description"])
@@ -156,33 +179,53 @@ def test_a_secret_reaches_its_host_without_its_files_mark_or_newline(rig):
     with api_server(rig.folder) as server:
         file = saved(rig, TOKEN.encode())
         table = f'secrets.configured = {{file = "{file}", hosts = "api.invalid"}}\n'
-        with rig.another(table + server.config) as other, other.daemon.client() as client:
+        with (
+            rig.another(table + server.config) as other,
+            other.daemon.client() as client,
+        ):
 
             def put(file):
-                other.ctl("secret", "put", "given", "--host", "api.invalid", "--from-file", file)
+                other.ctl(
+                    "secret",
+                    "put",
+                    "given",
+                    "--host",
+                    "api.invalid",
+                    "--from-file",
+                    file,
+                )
 
             def sent_by(name):
-                assert call_api(client.get(other.create(secrets=[name], network=rules))).ok
+                assert call_api(
+                    client.get(other.create(secrets=[name], network=rules))
+                ).ok
                 return server.seen.pop()
 
             def read(file):
                 put(file)
                 return sent_by("given"), sent_by("configured")
 
-            assert assert_reads_alike(rig, f"{TOKEN}\n", read) == (f"Bearer {TOKEN}",) * 2
+            assert (
+                assert_reads_alike(rig, f"{TOKEN}\n", read) == (f"Bearer {TOKEN}",) * 2
+            )
 
 
 def test_tls_and_tokens_work_with_files_that_were_joined_from_marked_ones(rig):
     def joined(*names):
         save = ACCEPTED["mark, crlf and empty lines"]
-        file = rig.folder / "+".join(names)
-        file.write_bytes(b"".join(save((rig.folder / name).read_text()) for name in names))
+        file = rig.folder / "+".join(["saved", *names])
+        file.write_bytes(
+            b"".join(save((rig.folder / name).read_text()) for name in names)
+        )
         return file
 
     issue(rig.folder, "stranger")
     issue(rig.folder, "agent", by="ca")
     rig.file("token", TOKEN)
-    roots, identity = joined("stranger.pem", "ca.pem"), joined("daemon.pem", "daemon.key")
+    roots, identity = (
+        joined("stranger.pem", "ca.pem"),
+        joined("daemon.pem", "daemon.key"),
+    )
     table = f"""
         tls = {{certificate = "{identity}", key = "{identity}", client_ca = "{roots}"}}
         callers = [{{certificate = "agent"}}, {{token_file = "{joined("token")}"}}]"""
@@ -197,7 +240,13 @@ def test_tls_and_tokens_work_with_files_that_were_joined_from_marked_ones(rig):
 
 @pytest.mark.parametrize(
     ("size", "time"),
-    [("512M", "90s"), ("512MiB", "1m30s"), ("0.5g", "1.5M"), ("524288 kB", "90"), ("536870912", "90000ms")],
+    [
+        ("512M", "90s"),
+        ("512MiB", "1m30s"),
+        ("0.5g", "1.5M"),
+        ("524288 kB", "90"),
+        ("536870912", "90000ms"),
+    ],
 )
 def test_flags_and_the_config_read_a_size_and_a_duration_alike(rig, size, time):
     printed = rig.check_config(f'defaults.memory = "{size}"\nleases.default = "{time}"')

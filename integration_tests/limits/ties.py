@@ -2,10 +2,13 @@
 
 Each has those tests, as FILE:NAME. Unless it has a key, it also has the places that set its values, as
 FILE:NAMES. Among those names, @PATTERN is a regular expression, which may capture a value itself.
+
+A row that also has a case is one that takes seconds. Its case runs only with SANDBOXD_TEST_SLOW set.
 """
 
 APPROVALS = "daemon/policy/approvals_test.cc:"
 AUDIT = "daemon/audit/audit_trail_test.cc:"
+CASES = "integration_tests/limits/cases/"
 CONTRACT = "integration_tests/contract/"
 GATEWAY = "daemon/egress/gateway_test.cc:"
 LISTENERS = "daemon/service/transport/listeners_test.cc:BoundsEachPeerAndAll"
@@ -16,6 +19,19 @@ SCENARIOS = "integration_tests/scenarios/"
 THREE_SCOPES = "per_sandbox per_tenant in_all"
 
 TIES = {
+    "Records of ended sandboxes": (
+        CASES + "sandboxes.py:Records.of.ended",
+        "daemon/lifecycle/lease_keeper.h:kMaxEndedRecords",
+    ),
+    "Entries of a layer": (
+        CASES + "storage.py:Entries.of.a.layer",
+        "backends/images/layer_tar.cc:kMaxLayerEntries",
+    ),
+    "Tenants": (CASES + "calls.py:Tenants", "daemon/auth/tenants.h:kMaxTenants"),
+    "Its recorded calls": (
+        CASES + "calls.py:Its.recorded.calls",
+        "backends/fake/call_log.cc:kMaxCalls",
+    ),
     "An error's message": (
         "daemon/service/grpc_status_test.cc:ALongMessageLosesItsMiddle",
         "daemon/service/grpc_status.cc:kMaxMessageBytes",
@@ -24,10 +40,14 @@ TIES = {
         SCENARIOS + "startup_test.cc:TheBoundOnCallsRefusesTheNextAndRecovers",
     ),
     "Responses that a tenant's clients have yet to read": (
-        "integration_tests/strength/test_unread_responses.py:"
-        "test_a_client_that_never_reads_holds_up_only_its_tenants_large_responses",
+        (
+            "integration_tests/strength/test_unread_responses.py:"
+            "test_a_client_that_never_reads_holds_up_only_its_tenants_large_responses"
+        ),
     ),
-    "Connections, each for TCP, for known local users and for unknown ones": (LISTENERS,),
+    "Connections, each for TCP, for known local users and for unknown ones": (
+        LISTENERS,
+    ),
     "Connections of one uid, IPv4 address or IPv6 /64": (LISTENERS,),
     "Sandboxes that have not ended": (
         SCENARIOS + "startup_test.cc:TheBoundOnSandboxesHoldsUnderParallelCreates",
@@ -72,16 +92,20 @@ TIES = {
         "integration_tests/operations/test_state.py:test_the_least_recently_used_pulled_images_make_room",
     ),
     "Snapshots under way on one backend, for a tenant among several": (
-        "integration_tests/strength/test_overload.py:"
-        "test_a_flood_of_snapshots_leaves_a_copier_for_another_tenant",
+        (
+            "integration_tests/strength/test_overload.py:"
+            "test_a_flood_of_snapshots_leaves_a_copier_for_another_tenant"
+        ),
         "daemon/lifecycle/sandbox_manager.cc:kSnapshotsAtOnce",
     ),
     "Images and snapshots of a tenant together": (
         "integration_tests/workspaces/daemon_test.cc:HoldForSnapshotsAndPauses",
     ),
     "A snapshot on `cloudflare`": (
-        "integration_tests/providers/cloudflare/test_kept.py:"
-        "test_a_snapshot_that_fails_leaves_no_file_and_harms_no_sandbox",
+        (
+            "integration_tests/providers/cloudflare/test_kept.py:"
+            "test_a_snapshot_that_fails_leaves_no_file_and_harms_no_sandbox"
+        ),
     ),
     "The least free space under the state folder": (
         SCENARIOS + "containment_test.cc:TheSandboxThatFillsTheHostsDiskEnds",
@@ -97,7 +121,9 @@ TIES = {
     "Outbound connections of all sandboxes": (
         GATEWAY + "ConnectionsAreBoundedInAllEvenIfTheySayNothing",
     ),
-    "Outbound connections of one sandbox": (GATEWAY + "ConnectionsAreBoundedForOneSandbox",),
+    "Outbound connections of one sandbox": (
+        GATEWAY + "ConnectionsAreBoundedForOneSandbox",
+    ),
     "Outbound connections that wait in a sandbox": (
         "backends/guest/client/guest_connection_test.cc:OpenAndWaitingConnectionsAreBounded",
         "backends/guest/program/network_calls.cc:kMaxWaitingConnections",
@@ -219,8 +245,10 @@ TIES = {
         "clients/python/src/sandboxd/_arguments.py:MAX_OUTPUT_BYTES",
     ),
     "Output of each stream that `run` keeps by default in TypeScript and Go": (
-        "clients/typescript/test/commands.test.js:maxOutputBytes.is.counted "
-        "clients/go/command_test.go:TestOutputBeyondTheLimitIsCounted",
+        (
+            "clients/typescript/test/commands.test.js:maxOutputBytes.is.counted "
+            "clients/go/command_test.go:TestOutputBeyondTheLimitIsCounted"
+        ),
         "clients/typescript/src/bytes.ts:MAX_GATHERED_BYTES",
         r"clients/go/command.go:@maxGatheredBytes\s+=\s([^\n]+)",
     ),

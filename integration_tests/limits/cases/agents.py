@@ -21,14 +21,19 @@ def describing(rig, **description):
 
 def run(rig, box, script, **fields):
     task = {"agent_id": "shell", "prompt": script, "skip_diff": True, **fields}
-    found = {"sandbox_id": box, "run_id": rig.call("StartAgentRun", sandbox_id=box, task=task).run.id}
+    found = {
+        "sandbox_id": box,
+        "run_id": rig.call("StartAgentRun", sandbox_id=box, task=task).run.id,
+    }
     outcome(rig.begin("AttachAgentRun", **found))
     return rig.call("GetAgentRun", **found).run
 
 
 @refuses("A task, with its prompt and skills", "put large files in the sandbox")
 def _(rig, size):
-    task = of_size(size, lambda padding: v1.AgentTask(agent_id="codex", prompt=f"Go. {padding}"))
+    task = of_size(
+        size, lambda padding: v1.AgentTask(agent_id="codex", prompt=f"Go. {padding}")
+    )
     rig.call("PlanAgentRun", task=task)
 
 
@@ -41,7 +46,10 @@ def _(rig, count):
 @refuses("Files of all skills", "skills.files")
 def _(rig, count):
     files = [SKILL, *({"path": f"{i}.txt"} for i in range(count - 1))]
-    assert describing(rig, skills=[{"name": "s", "files": files}]).count(".txt") == count - 1
+    assert (
+        describing(rig, skills=[{"name": "s", "files": files}]).count(".txt")
+        == count - 1
+    )
 
 
 @refuses("MCP servers", "mcp_servers")
@@ -59,18 +67,29 @@ def _(rig, count):
 
 @refuses("`verify` scripts", "verify")
 def _(rig, count):
-    assert run(rig, rig.create(), "true", verify=["true"] * count).result.verification.passed
+    assert run(
+        rig, rig.create(), "true", verify=["true"] * count
+    ).result.verification.passed
 
 
 @refuses("One `verify` script", "verify")
 def _(rig, size):
-    assert run(rig, rig.create(), "true", verify=["true".ljust(size)]).result.verification.passed
+    assert run(
+        rig, rig.create(), "true", verify=["true".ljust(size)]
+    ).result.verification.passed
 
 
 @refuses("Patterns of artifacts", "artifacts")
 def _(rig, count):
     names = [str(i) for i in range(count)]
-    assert len(run(rig, rig.create(), f"touch {' '.join(names)}", artifacts=names).result.artifacts) == count
+    assert (
+        len(
+            run(
+                rig, rig.create(), f"touch {' '.join(names)}", artifacts=names
+            ).result.artifacts
+        )
+        == count
+    )
 
 
 @refuses("An agent's timeout", "timeout")
@@ -108,8 +127,14 @@ def _(rig, row):
 
 def merge_into(rig, settings):
     box = rig.create()
-    rig.call("WriteFile", sandbox_id=box, path="a.json", data=settings.encode(), finish=True)
-    added = {"path": "a.json", "content": b'{"a": {}}', "merge": v1.AGENT_FILE_MERGE_JSON}
+    rig.call(
+        "WriteFile", sandbox_id=box, path="a.json", data=settings.encode(), finish=True
+    )
+    added = {
+        "path": "a.json",
+        "content": b'{"a": {}}',
+        "merge": v1.AGENT_FILE_MERGE_JSON,
+    }
     launch = {"files": [added], "argv": ["true"]}
     result = run(rig, box, "Go.", agent_id="mine", custom={"launch": launch}).result
     if result.outcome != v1.AGENT_OUTCOME_SUCCEEDED:

@@ -29,10 +29,17 @@ def _(rig, size):
     assert rig.call("GetSandbox", [of_size(size, padded)]).sandbox.id == box
 
 
-@refuses("Input, or the data of a file or an archive, in one request", "send it in pieces")
+@refuses(
+    "Input, or the data of a file or an archive, in one request", "send it in pieces"
+)
 def _(rig, size):
     box, data = rig.create(), bytes(size)
-    assert rig.call("WriteFile", sandbox_id=box, path="a", data=data, finish=True).info.size == size
+    assert (
+        rig.call(
+            "WriteFile", sandbox_id=box, path="a", data=data, finish=True
+        ).info.size
+        == size
+    )
 
 
 @refuses("A duration", "ten years")
@@ -48,7 +55,9 @@ def _(rig, row):
         lambda name: rig.call("CreateSnapshot", sandbox_id=box, name=name),
         lambda name: rig.call("CreateVolume", name=name),
         lambda name: rig.call("CreateTenant", tenant={"name": name}),
-        lambda name: rig.call("PutSecret", secret={"name": name, **SECRET}, value="made-up-value"),
+        lambda name: rig.call(
+            "PutSecret", secret={"name": name, **SECRET}, value="made-up-value"
+        ),
     ):
         make("n" * row.value)
         with row.refusal(str(row.value)):
@@ -64,7 +73,9 @@ def _(rig, length):
 def _(rig, row):
     box = rig.create()
     for count, has_more in ((row.value, False), (1, True)):
-        rig.call_many("Run", [{"sandbox_id": box, "command": {"argv": ["true"]}}] * count)
+        rig.call_many(
+            "Run", [{"sandbox_id": box, "command": {"argv": ["true"]}}] * count
+        )
         page = rig.call("ListExecs", sandbox_id=box, page_size=row.value + 1)
         assert (len(page.execs), bool(page.next_page_token)) == (row.value, has_more)
 
@@ -113,12 +124,19 @@ def _(rig, row):
 
 def connections_to(port, count, held):
     address = ("127.0.0.1", port)
-    return [held.enter_context(socket.create_connection(address, PATIENCE)) for _ in range(count)]
+    connections = []
+    for _ in range(count):
+        connections.append(
+            held.enter_context(socket.create_connection(address, PATIENCE))
+        )
+        with contextlib.suppress(ConnectionError):
+            connections[-1].sendall(b"G")  # A silent one may not be accepted at all.
+    return connections
 
 
 def answers(connection):
     with contextlib.suppress(ConnectionError):
-        connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n")
+        connection.sendall(b"ET /healthz HTTP/1.1\r\nHost: a\r\n\r\n")
         return connection.recv(4) == b"HTTP"
     return False
 
@@ -126,10 +144,17 @@ def answers(connection):
 @case("Connections to the metrics' listener")
 def _(rig, row):
     for count, closed in ((row.value, []), (row.value + 1, [0])):
-        with rig.another('metrics.listen = "127.0.0.1:0"') as other, contextlib.ExitStack() as held:
-            connections = connections_to(int(other.tcp_address().partition(":")[2]), count, held)
+        with (
+            rig.another('metrics.listen = "127.0.0.1:0"') as other,
+            contextlib.ExitStack() as held,
+        ):
+            connections = connections_to(
+                int(other.tcp_address().partition(":")[2]), count, held
+            )
             # Once the last has its answer, all have been accepted.
-            assert [i for i in reversed(range(count)) if not answers(connections[i])] == closed
+            assert [
+                i for i in reversed(range(count)) if not answers(connections[i])
+            ] == closed
 
 
 @case("Connections to the previews' listener")
@@ -153,7 +178,9 @@ def _(rig, row):
 @case("Tenants")
 def _(rig, row):
     with rig.another("") as other:  # It has the tenant `default`.
-        other.call_many("CreateTenant", ({"tenant": {"name": f"t{i}"}} for i in range(1, row.value)))
+        other.call_many(
+            "CreateTenant", ({"tenant": {"name": f"t{i}"}} for i in range(1, row.value))
+        )
         with row.refusal("tenants"):
             other.call("CreateTenant", tenant={"name": "extra"})
 
@@ -161,9 +188,14 @@ def _(rig, row):
 @refuses("Backends or secrets that a tenant lists", "at most")
 def _(rig, count):
     secrets = [f"s{i}" for i in range(count)]
-    config = "".join(f'secrets.{name} = {{env = "PATH", hosts = "api.invalid"}}\n' for name in secrets)
+    config = "".join(
+        f'secrets.{name} = {{env = "PATH", hosts = "api.invalid"}}\n'
+        for name in secrets
+    )
     with rig.another(config) as other:
-        other.call("CreateTenant", tenant={"name": uuid.uuid4().hex, "secrets": secrets})
+        other.call(
+            "CreateTenant", tenant={"name": uuid.uuid4().hex, "secrets": secrets}
+        )
 
 
 @refuses("A token in a `token_file`", "must hold one token")

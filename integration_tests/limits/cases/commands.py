@@ -72,7 +72,9 @@ def assert_keeps(rig, size, **options):
         assert (len(done.stdout), done.stdout_dropped_bytes) == (size, extra)
 
 
-case("Output that `Run` returns by default")(lambda rig, row: assert_keeps(rig, row.value))
+case("Output that `Run` returns by default")(
+    lambda rig, row: assert_keeps(rig, row.value)
+)
 
 
 @refuses("The `max_output_bytes` of `Run`", "max_output_bytes")
@@ -88,7 +90,9 @@ def run_unread(rig, box, size):
 
 
 def dropped_from(rig, command):
-    return sum(each.event.output.dropped_bytes for each in rig.call("Attach", **command))
+    return sum(
+        each.event.output.dropped_bytes for each in rig.call("Attach", **command)
+    )
 
 
 @case("Output of each stream that is kept with no reader")
@@ -110,13 +114,18 @@ def _(rig, row):
 
 @refuses("Rows or columns of a terminal", "terminal")
 def _(rig, side):
-    printed = rig.run(rig.create(), shell="stty size", terminal={"rows": side, "columns": side})
+    printed = rig.run(
+        rig.create(), shell="stty size", terminal={"rows": side, "columns": side}
+    )
     assert printed.split() == [b"%d" % side] * 2
 
 
 @refuses("Terminals in a `linux` sandbox", "OSError")
 def _(rig, count):
-    rig.run(rig.create(), argv=["python3", "-c", f"import os; [os.openpty() for _ in range({count})]"])
+    rig.run(
+        rig.create(),
+        argv=["python3", "-c", f"import os; [os.openpty() for _ in range({count})]"],
+    )
 
 
 def run_cell(rig, box, source, **options):
@@ -139,9 +148,14 @@ sys.stdout.write('o' * {seventh + extra}); sys.stderr.write('e' * {seventh + ext
 display({{'text/html': 'h' * {figure + 1024 * extra}}}, raw=True)"""
         done = run_cell(rig, box, source, **options)
         assert (len(done.stdout), len(done.stderr)) == (seventh, seventh)
-        assert (done.cell.stdout_dropped_bytes, done.cell.stderr_dropped_bytes) == (extra, extra)
+        assert (done.cell.stdout_dropped_bytes, done.cell.stderr_dropped_bytes) == (
+            extra,
+            extra,
+        )
         kept = sum(len(result.data.get("text/html", b"")) for result in done.results)
-        assert (kept, done.cell.results_dropped_bytes > 0) == ((0, True) if extra else (figure, False))
+        assert (kept, done.cell.results_dropped_bytes > 0) == (
+            (0, True) if extra else (figure, False)
+        )
 
 
 @case("A cell's output by default: a seventh for each stream, and the rest for results")
@@ -187,7 +201,9 @@ def _(rig, row):
         outcome(refused)
     rig.sh(box, "echo >gate")
     waiting.remove(refused)
-    assert {outcome(call).cell.outcome for call in [first, *waiting]} == {v1.CELL_OUTCOME_SUCCEEDED}
+    assert {outcome(call).cell.outcome for call in [first, *waiting]} == {
+        v1.CELL_OUTCOME_SUCCEEDED
+    }
 
 
 @case("Cells of a context whose `request_id` is remembered")
@@ -195,7 +211,9 @@ def _(rig, row):
     box = rig.create()
 
     def number_of(name):
-        return rig.call("RunCell", sandbox_id=box, code={"source": "1"}, request_id=name).cell.number
+        return rig.call(
+            "RunCell", sandbox_id=box, code={"source": "1"}, request_id=name
+        ).cell.number
 
     first = number_of("first")
     for index in range(1, row.value):

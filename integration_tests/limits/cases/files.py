@@ -12,7 +12,9 @@ def _(rig, size):
     path = ("/workspace" + "/node_modules/a" * size)[: size - 1] + "z"
     rig.call("WriteFile", sandbox_id=box, path=path, data=b"deep", finish=True)
     assert rig.run(box, argv=["cat", path]) == b"deep"
-    packed = b"".join(part.data for part in rig.call("ReadTree", sandbox_id=box, path="."))
+    packed = b"".join(
+        part.data for part in rig.call("ReadTree", sandbox_id=box, path=".")
+    )
     with tarfile.open(fileobj=io.BytesIO(packed)) as tree:
         assert tree.extractfile(path.removeprefix("/workspace/")).read() == b"deep"
     rig.call("Remove", sandbox_id=box, path="node_modules", recursive=True)
@@ -29,9 +31,14 @@ def _(rig, count):
 @case("Entries in a page of a directory")
 def _(rig, row):
     box = rig.create()
-    for script, has_more in ((f"seq {row.value} | xargs touch", False), ("touch extra", True)):
+    for script, has_more in (
+        (f"seq {row.value} | xargs touch", False),
+        ("touch extra", True),
+    ):
         rig.sh(box, script)
-        page = rig.call("ListDirectory", sandbox_id=box, path=".", page_size=row.value + 1)
+        page = rig.call(
+            "ListDirectory", sandbox_id=box, path=".", page_size=row.value + 1
+        )
         assert (len(page.entries), bool(page.next_page_token)) == (row.value, has_more)
 
 
@@ -39,6 +46,8 @@ def _(rig, row):
 def _(rig, count):
     box = rig.create()
     rig.sh(box, f"touch kept.c left.{count - 1}")
-    parts = rig.call("ReadTree", sandbox_id=box, path=".", exclude=[f"*.{i}" for i in range(count)])
+    parts = rig.call(
+        "ReadTree", sandbox_id=box, path=".", exclude=[f"*.{i}" for i in range(count)]
+    )
     packed = b"".join(part.data for part in parts)
     assert b"kept.c" in packed and b"left." not in packed

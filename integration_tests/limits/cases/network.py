@@ -26,7 +26,9 @@ def _(rig, count):
     allowing(rig, [{"hosts": [host]} for host in hosts(count)])
 
 
-@refuses("A sandbox's egress rules, or its rules on commands and files, in all", "in all")
+@refuses(
+    "A sandbox's egress rules, or its rules on commands and files, in all", "in all"
+)
 def _(rig, size):
     def policy(padding):
         paths = [f"/{padding[i::1000]}" for i in range(1000)]
@@ -37,7 +39,16 @@ def _(rig, size):
 
 @refuses("A host's name", "253")
 def _(rig, length):
-    allowing(rig, [{"hosts": [(("a" * 60 + ".") * 5)[: length - len("z.invalid")] + "z.invalid"]}])
+    allowing(
+        rig,
+        [
+            {
+                "hosts": [
+                    (("a" * 60 + ".") * 5)[: length - len("z.invalid")] + "z.invalid"
+                ]
+            }
+        ],
+    )
 
 
 @refuses("A pattern for paths of requests", "longer than")
@@ -45,7 +56,9 @@ def _(rig, size):
     allowing(rig, [{"hosts": ["a.invalid"], "paths": ["/".ljust(size, "p")]}])
 
 
-@case("Hosts of the old rules times those of the new, when a limited token narrows the network")
+@case(
+    "Hosts of the old rules times those of the new, when a limited token narrows the network"
+)
 def _(rig, row):
     new = math.isqrt(row.value) // 2
     old = row.value // new
@@ -103,7 +116,11 @@ def send(rig, box, request):
 @case("Their hosts, presets, methods and paths")
 def _(rig, row):
     with proxied(rig) as other:
-        send(other, allowing(other, [{"hosts": [*hosts(row.value - 1), "api.invalid"]}]), head())
+        send(
+            other,
+            allowing(other, [{"hosts": [*hosts(row.value - 1), "api.invalid"]}]),
+            head(),
+        )
         with row.refusal("use wildcards"):
             allowing(other, [{"hosts": hosts(row.value + 1)}])
 
@@ -119,13 +136,16 @@ def inspected(what, saying, make):
 
 
 inspected(
-    "The path of a request that a rule inspects", "longer than", lambda n: head("/".ljust(n, "p"))
+    "The path of a request that a rule inspects",
+    "longer than",
+    lambda n: head("/".ljust(n, "p")),
 )
 inspected(
     "The head of an HTTP message",
     "header limit",
     lambda size: of_size(
-        size, lambda pad: head(fields="".join(f"F{i}: x{pad[i::4]}\r\n" for i in range(4)))
+        size,
+        lambda pad: head(fields="".join(f"F{i}: x{pad[i::4]}\r\n" for i in range(4))),
     ),
 )
 inspected(
@@ -153,6 +173,9 @@ def _(rig, count):
 @refuses("Secrets of a sandbox", "names")
 def _(rig, count):
     names = [f"s{i}" for i in range(count)]
-    rig.call_many("PutSecret", (secret(name, [f"{name}.api.invalid"], f"made-up-{name}") for name in names))
+    rig.call_many(
+        "PutSecret",
+        (secret(name, [f"{name}.api.invalid"], f"made-up-{name}") for name in names),
+    )
     box = rig.create(secrets=names, network={"rules": [{"hosts": ["*.api.invalid"]}]})
     assert rig.sh(box, "env").count(b"=sandboxd-secret-") == count

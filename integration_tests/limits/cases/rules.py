@@ -8,7 +8,9 @@ from table import Refused, case, refuses
 
 
 def denying(rig, groups):
-    rules = [{"effect": v1.RULE_EFFECT_DENY, "commands": commands} for commands in groups]
+    rules = [
+        {"effect": v1.RULE_EFFECT_DENY, "commands": commands} for commands in groups
+    ]
     box = rig.create(policy={"exec_rules": rules})
     rig.sh(box, "true")
     with pytest.raises(Refused, match="POLICY_DENIED"):
@@ -38,12 +40,16 @@ def _(rig, row):
 
         def new_box(token):
             asking = {"write_default": v1.RULE_EFFECT_ASK}
-            box = other.call("CreateSandbox", token=token, backend="fake", policy=asking).sandbox.id
+            box = other.call(
+                "CreateSandbox", token=token, backend="fake", policy=asking
+            ).sandbox.id
             return {"token": token, "sandbox_id": box}
 
         def write(box):
             data = bytes(1024)
-            return other.begin("WriteFile", **box, path=str(len(held)), data=data, finish=True)
+            return other.begin(
+                "WriteFile", **box, path=str(len(held)), data=data, finish=True
+            )
 
         def hold(box):
             for _ in range(of_sandbox):

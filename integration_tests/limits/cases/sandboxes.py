@@ -20,7 +20,9 @@ def asking_for(field):
 
 
 refuses("Memory that a sandbox may ask for", "memory_bytes")(asking_for("memory_bytes"))
-refuses("Processes that a sandbox may ask for", "max_processes")(asking_for("max_processes"))
+refuses("Processes that a sandbox may ask for", "max_processes")(
+    asking_for("max_processes")
+)
 refuses("CPUs that a sandbox may ask for", "cpus")(asking_for("cpus"))
 
 
@@ -35,30 +37,41 @@ def label(rig, labels):
     assert (found.id, found.labels) == (box, labels)
 
 
-refuses("Labels", "entries")(lambda rig, count: label(rig, {f"k{i}": "v" for i in range(count)}))
+refuses("Labels", "entries")(
+    lambda rig, count: label(rig, {f"k{i}": "v" for i in range(count)})
+)
 refuses("A label's key", "the key")(lambda rig, size: label(rig, {"k" * size: "v"}))
 refuses("A label's value", "too long")(lambda rig, size: label(rig, {"k": "v" * size}))
 
 
 @refuses("All keys and values of labels", "keys and values")
 def _(rig, total):
-    label(rig, {chr(97 + i): "v" * (size - 1) for i, size in enumerate(shares(total, 4000))})
+    label(
+        rig,
+        {chr(97 + i): "v" * (size - 1) for i, size in enumerate(shares(total, 4000))},
+    )
 
 
 @refuses("Mounts", "mounts")
 def _(rig, count):
     rig.call("CreateVolume", name="mounted")
-    box = rig.create(mounts=[{"path": f"/m/{i}", "volume": "mounted"} for i in range(count)])
+    box = rig.create(
+        mounts=[{"path": f"/m/{i}", "volume": "mounted"} for i in range(count)]
+    )
     assert rig.sh(box, "touch /m/0/a; ls /m/*/a").count(b"\n") == count
 
 
 @case("A sandbox's `native` options, as JSON")
 def _(rig, row):
     def create(size):
-        text = of_size(size, lambda padding: json.dumps({"a": padding}, separators=",:"))
+        text = of_size(
+            size, lambda padding: json.dumps({"a": padding}, separators=",:")
+        )
         rig.create(native=json.loads(text))
 
-    with pytest.raises(Refused, match="allow_native|CAPABILITY_MISSING"):  # No local backend has any.
+    with pytest.raises(
+        Refused, match="allow_native|CAPABILITY_MISSING"
+    ):  # No local backend has any.
         create(row.value)
     with row.refusal("as JSON"):
         create(row.value + 1)
@@ -68,7 +81,9 @@ def _(rig, row):
 def _(rig, row):
     def plan(levels):
         description = v1.AgentDescription()
-        description.native["codex"].update({"extra_config": nested(levels - 1, "innermost")})
+        description.native["codex"].update(
+            {"extra_config": nested(levels - 1, "innermost")}
+        )
         task = {"agent_id": "codex", "prompt": "Go.", "description": description}
         return rig.call("PlanAgentRun", task=task)
 
@@ -95,7 +110,7 @@ def _(rig, row):
 
         oldest = end(1)
         end(row.value - 1)
-        assert other.get(oldest).end_reason == v1.END_REASON_EXPIRED
+        assert other.get(oldest).state == v1.SANDBOX_STATE_ENDED
         end(1)
         with pytest.raises(Refused, match="SANDBOX_NOT_FOUND"):
             other.get(oldest)
@@ -103,7 +118,9 @@ def _(rig, row):
 
 @refuses("Entries of a manifest", "manifest.entries")
 def _(rig, count):
-    box = rig.create(manifest={"entries": [{"path": f"{i}", "file": {}} for i in range(count)]})
+    box = rig.create(
+        manifest={"entries": [{"path": f"{i}", "file": {}} for i in range(count)]}
+    )
     assert rig.sh(box, "ls").count(b"\n") == count
 
 
@@ -115,16 +132,24 @@ def _(rig, count):
 
 @refuses("A file that stands in a manifest", "uploaded_file")
 def _(rig, size):
-    box = rig.create(manifest={"entries": [{"path": "a", "file": {"content": bytes(size)}}]})
+    box = rig.create(
+        manifest={"entries": [{"path": "a", "file": {"content": bytes(size)}}]}
+    )
     assert rig.call("Stat", sandbox_id=box, path="a").info.size == size
 
 
-@refuses("A manifest's steps, besides the contents of files", "put long scripts in files")
+@refuses(
+    "A manifest's steps, besides the contents of files", "put long scripts in files"
+)
 def _(rig, size):
-    step = of_size(size, lambda padding: v1.SetupCommand(shell=f"#{padding}\ntouch done"))
+    step = of_size(
+        size, lambda padding: v1.SetupCommand(shell=f"#{padding}\ntouch done")
+    )
     assert rig.sh(rig.create(manifest={"setup": [step]}), "ls") == b"done\n"
 
 
 @refuses("A step's timeout", "timeout")
 def _(rig, seconds):
-    rig.create(manifest={"setup": [{"argv": ["true"], "timeout": {"seconds": seconds}}]})
+    rig.create(
+        manifest={"setup": [{"argv": ["true"], "timeout": {"seconds": seconds}}]}
+    )

@@ -30,7 +30,9 @@ LAYER = entry("a", b"one") + END
 def config_of(layers=(LAYER,), **more):
     digests = [f"sha256:{hashlib.sha256(layer).hexdigest()}" for layer in layers]
     rootfs = {"type": "layers", "diff_ids": digests}
-    return json.dumps({"architecture": "amd64", "os": "linux", "rootfs": rootfs, **more}).encode()
+    return json.dumps(
+        {"architecture": "amd64", "os": "linux", "rootfs": rootfs, **more}
+    ).encode()
 
 
 def saved(layers=(LAYER,), config=None, members=0):
@@ -74,13 +76,18 @@ def _(rig, count):
     # Devices are counted, and then left out. Joined, compressed pieces read as one.
     device = tarfile.TarInfo("null")
     device.type = tarfile.CHRTYPE
-    pieces = [device.tobuf() * 1000] * (count // 1000) + [device.tobuf() * (count % 1000) + END]
+    pieces = [device.tobuf() * 1000] * (count // 1000) + [
+        device.tobuf() * (count % 1000) + END
+    ]
     packed = {piece: gzip.compress(piece) for piece in set(pieces)}
     digest = hashlib.sha256()
     for piece in pieces:
         digest.update(piece)
     rootfs = {"type": "layers", "diff_ids": [f"sha256:{digest.hexdigest()}"]}
-    load(rig, saved([b"".join(packed[piece] for piece in pieces)], config_of(rootfs=rootfs)))
+    load(
+        rig,
+        saved([b"".join(packed[piece] for piece in pieces)], config_of(rootfs=rootfs)),
+    )
 
 
 @refuses("Members of an image's archive", "entries")
@@ -118,7 +125,9 @@ def _(rig, row):
         go.get()
         yield request_of("ImportImage", finish=True)
 
-    imports = [rig.begin("ImportImage", requests(number)) for number in range(row.value + 1)]
+    imports = [
+        rig.begin("ImportImage", requests(number)) for number in range(row.value + 1)
+    ]
     try:
         (refused,) = eventually(lambda: [call for call in imports if call.done()])
     finally:
@@ -142,7 +151,9 @@ def counted(make):
 
 
 case("Images of a tenant")(counted(lambda rig, name: load(rig, saved(), name)))
-case("Volumes of a tenant")(counted(lambda rig, name: rig.call("CreateVolume", name=name)))
+case("Volumes of a tenant")(
+    counted(lambda rig, name: rig.call("CreateVolume", name=name))
+)
 
 
 @case("Snapshots of a tenant")
@@ -176,7 +187,9 @@ def _(rig, row):
 
         # A volume's own folder takes a block too.
         within = mounting("within")
-        other.sh(within, f"head -c $(({MIB} - $(du -sB1 /v | cut -f1))) /dev/urandom >/v/a")
+        other.sh(
+            within, f"head -c $(({MIB} - $(du -sB1 /v | cut -f1))) /dev/urandom >/v/a"
+        )
         reader, writer = mounting("past", read_only=True), mounting("past")
         brief = mounting("brief")
         for box in (writer, brief):

@@ -36,7 +36,13 @@ def _(rig, size):
 
 @refuses("A policy file", "larger than")
 def _(rig, size):
-    rig.ctl("run", "--policy", rig.file("a.json", '{"policy": {}}'.ljust(size)), "--", "true")
+    rig.ctl(
+        "run",
+        "--policy",
+        rig.file("a.json", '{"policy": {}}'.ljust(size)),
+        "--",
+        "true",
+    )
 
 
 @refuses("An agent's description, or a file that it names", "larger than")
@@ -46,13 +52,17 @@ def _(rig, size):
 
 def padded_certificate(rig, size):
     issue(rig.folder, "server")
-    return rig.file("padded.pem", commented(size, (rig.folder / "server.pem").read_text()))
+    return rig.file(
+        "padded.pem", commented(size, (rig.folder / "server.pem").read_text())
+    )
 
 
 @refuses("A TLS certificate or key file", "larger than")
 def _(rig, size):
     certificate = padded_certificate(rig, size)
-    rig.check_config(TCP + f'[tls]\ncertificate = "{certificate}"\nkey = "{rig.folder}/server.key"')
+    rig.check_config(
+        TCP + f'[tls]\ncertificate = "{certificate}"\nkey = "{rig.folder}/server.key"'
+    )
 
 
 @refuses("A file of `egress.extra_roots`", "larger than")
@@ -105,19 +115,31 @@ def _(rig, row):
 
 @refuses("What the aliases of such a file stand for", "aliases")
 def _(rig, size):
-    with_pod_template(rig, f"spec:\n  a: &a {'x' * (size - 2)}\n  b: *a")  # With its quotes.
+    with_pod_template(
+        rig, f"spec:\n  a: &a {'x' * (size - 2)}\n  b: *a"
+    )  # With its quotes.
 
 
 @refuses("The path of a Unix socket", "107")
 def _(rig, size):
     folder = rig.daemon.folder
     path = f"{folder}/".ljust(size, "s")
-    serve = ["--ephemeral", "--listen", f"unix:{path}", "--state-dir", folder / f"state{size}"]
+    serve = [
+        "--ephemeral",
+        "--listen",
+        f"unix:{path}",
+        "--state-dir",
+        folder / f"state{size}",
+    ]
     rig.program("sandboxd", *serve, input=b"")
 
 
 def ask_mcp(rig, text):
-    hello = {"id": 0, "method": "initialize", "params": {"protocolVersion": "2025-03-26"}}
+    hello = {
+        "id": 0,
+        "method": "initialize",
+        "params": {"protocolVersion": "2025-03-26"},
+    }
     lines = [json.dumps({"jsonrpc": "2.0", **hello}), text, ping()]
     printed = rig.ctl("mcp", input="\n".join(lines).encode())
     _, reply, afterwards = map(json.loads, printed.splitlines())
@@ -129,12 +151,20 @@ def ask_mcp(rig, text):
 
 def ping(value=0, number=1):
     """It has 6 values and 2 levels, if `value` is a number."""
-    return json.dumps({"jsonrpc": "2.0", "id": number, "method": "ping", "params": {"a": value}})
+    return json.dumps(
+        {"jsonrpc": "2.0", "id": number, "method": "ping", "params": {"a": value}}
+    )
 
 
-refuses("A message to the MCP server", "MiB")(lambda rig, size: ask_mcp(rig, of_size(size, ping)))
-refuses("Values in that message", "values")(lambda rig, n: ask_mcp(rig, ping([0] * (n - 6))))
-refuses("Nesting of that message", "levels")(lambda rig, n: ask_mcp(rig, ping(nested(n - 2))))
+refuses("A message to the MCP server", "MiB")(
+    lambda rig, size: ask_mcp(rig, of_size(size, ping))
+)
+refuses("Values in that message", "values")(
+    lambda rig, n: ask_mcp(rig, ping([0] * (n - 6)))
+)
+refuses("Nesting of that message", "levels")(
+    lambda rig, n: ask_mcp(rig, ping(nested(n - 2)))
+)
 
 
 @refuses("Messages in an MCP batch", "a batch has")

@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
+
 import sandboxd
 from sandboxd import errors
 
