@@ -23,7 +23,9 @@ export function signalOf({ signal, ...rest }: CallOptions = {}): AbortSignal | u
 
 export function toDuration(name: string, milliseconds: number): Duration {
   if (!Number.isFinite(milliseconds) || milliseconds < 0) {
-    throw invalidArgument(`${name} must be a number of milliseconds, and not negative; parseDuration reads "90s"`);
+    throw invalidArgument(
+      `${name} must be a number of milliseconds, and not negative; parseDuration reads "90s"`,
+    );
   }
   const whole = Math.ceil(milliseconds);
   return create(DurationSchema, {

@@ -58,7 +58,9 @@ function parse(text: string, { name, examples, units, bare, hasSums }: Quantity)
     const worth =
       unit === "" && terms.length === 1
         ? bare
-        : Object.entries(units).find(([names]) => names.split(" ").includes(unit.toLowerCase()))?.[1];
+        : Object.entries(units).find(([names]) =>
+            names.split(" ").includes(unit.toLowerCase()),
+          )?.[1];
     if (worth === undefined) throw refusal(`no ${name}`);
     // Rounded up, so that a little never becomes zero, which often means no limit.
     const scale = 10n ** BigInt(decimals.length);
