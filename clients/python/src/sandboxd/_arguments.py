@@ -120,9 +120,9 @@ def command(
 ) -> v1.Command:
     return v1.Command(
         **program(argv, shell),
-        working_directory=os.fspath(cwd) if cwd else None,
+        working_directory=os.fspath(cwd or ""),
         environment=env,
-        user=user,
+        user=user or "",
         timeout=duration("timeout", timeout),
     )
 
