@@ -96,7 +96,7 @@ void Supervisor::Resume(std::shared_ptr<SandboxEntry> entry) {
     entry->BeginEnding(LeaseEnding(record));
   }
   leases_.Track(*entry);
-  tasks_.Spawn(Watch(entry, lapsed));
+  tasks_.Spawn(Watch(std::move(entry), lapsed));
 }
 
 Task<> Supervisor::AttachInTurn(SandboxEntry& entry, bool lapsed) {

@@ -106,7 +106,7 @@ absl::StatusOr<std::vector<Event>> Database::Apply(std::span<const Change> chang
 
 absl::StatusOr<std::vector<Event>> Database::ApplyAll(std::span<const Change> changes) {
   std::vector<Event> events;
-  const absl::Status stored = sqlite_.InTransaction([&] {
+  absl::Status stored = sqlite_.InTransaction([&] {
     for (const Change& change : changes) RETURN_IF_ERROR(ApplyOne(change, events));
     return absl::OkStatus();
   });

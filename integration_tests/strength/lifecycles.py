@@ -29,7 +29,7 @@ _KIB = 1 << 10
 
 @dataclasses.dataclass(frozen=True)
 class Sample:
-    """The daemon with no sandbox but its pool's. Sizes are in KiB."""
+    """The daemon with no sandbox. Sizes are in KiB."""
 
     lifecycles: int = 0
     memory: int = 0
@@ -51,7 +51,7 @@ class Sample:
 # kinds that are kept up to a number. Each lifecycle adds one: the hash of a command's request id.
 _MAY_GROW: dict[str, tuple[int, dict[str, float]]] = {
     "memory": (4 * _KIB, {"events": 1.2, "ended": 4, "lifecycles": 0.03}),
-    "descriptors": (2, {}),
+    "descriptors": (4, {}),  # A sync may be under way.
     "threads": (4, {}),  # gRPC sizes its pool at its own pace.
     "processes": (0, {}),
     "mounts": (0, {}),
@@ -174,14 +174,19 @@ def _live(daemon: Enclosure, api: BareApi, number: int) -> None:
     api.delete(box.id)
 
 
-def _await_rest(daemon: Enclosure, api: BareApi) -> None:
+def _sample_at_rest(daemon: Enclosure, api: BareApi, lifecycles: int) -> Sample:
+    """A drain empties the pool."""
+
     def unrest() -> object:
         boxes = api.call(v1.ListSandboxesRequest()).sandboxes
-        return [box.id for box in boxes] or daemon.guests() - 2
+        return [*boxes, *daemon.state.glob("backends/linux/sandboxes/*")]
 
+    api.call(v1.DrainRequest())
     await_none(unrest, "sandboxes that did not end", PATIENCE)
-    # The pool's last create may still be tidying up.
     eventually(lambda: daemon.census() == daemon.census())
+    sample = _sample(daemon, lifecycles)
+    api.call(v1.UndrainRequest())
+    return sample
 
 
 def soak(
@@ -201,8 +206,7 @@ def soak(
             list(clients.map(lambda number: _live(daemon, api, number), numbers))
             rate = len(numbers) / (time.monotonic() - began)
             meddle(daemon)
-            _await_rest(daemon, api)
-            samples.append(_sample(daemon, numbers.stop))
+            samples.append(_sample_at_rest(daemon, api, numbers.stop))
             row = (*dataclasses.astuple(samples[-1]), round(rate))
             print(*(f"{value:11}" for value in row), flush=True)
     return samples

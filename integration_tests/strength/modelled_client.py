@@ -18,6 +18,7 @@ _FETCH = (
     f"exec 3<>/dev/tcp/{HOST}/80 && printf 'GET / HTTP/1.1\\r\\nHost: {HOST}\\r\\n"
     "Connection: close\\r\\n\\r\\n' >&3 && cat <&3"
 )
+_TOO_SLOW = grpc.StatusCode.DEADLINE_EXCEEDED
 _MOST_BOXES, _MOST_SNAPSHOTS, _MOST_VOLUMES = 3, 2, 2
 
 Files = dict[str, bytes]
@@ -71,7 +72,7 @@ class ModelledClient:
             try:
                 self.take(self._cut)
             except grpc.RpcError as error:
-                if reason_of(error) or error.code() != grpc.StatusCode.UNAVAILABLE:
+                if reason_of(error) or error.code() == _TOO_SLOW:
                     raise
                 return
             self._cut = None

@@ -1,6 +1,7 @@
 import signal
 import subprocess
 
+import grpc
 import pytest
 from crashes import crash_often, trial_with
 from enclosure import Fault
@@ -45,7 +46,7 @@ def test_the_checks_find_a_sandbox_that_died_with_the_daemon(trial):
     (box,) = trial.clients[0].api.call(v1.ListSandboxesRequest()).sandboxes
     trial.daemon.kill()
     trial.daemon.signal(box.native_id, signal.SIGKILL)
-    with pytest.raises(Exception, match=box.id):
+    with pytest.raises((Fault, grpc.RpcError), match="^sandboxes|has ended|cut off"):
         trial.recover()
 
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 from neighbours import neighbours, refusal_of
 from real_daemon import eventually
@@ -36,10 +37,12 @@ def linux_of(api):
 def test_refuses_what_needs_room_and_lets_a_delete_make_some():
     with neighbours(disk=DISK) as both:
         api, box = both.troubled.api, both.troubled.box.id
+        free = shutil.disk_usage(both.daemon.state).free
         large = api.create().id
         api.run(large, shell="head -c 32M /dev/urandom >large")
         snapshot = api.call(v1.CreateSnapshotRequest(sandbox_id=large)).snapshot.id
         api.delete(large)
+        eventually(lambda: free - shutil.disk_usage(both.daemon.state).free < 48 << 20)
         fill_the_database_too(both)
 
         for call in (

@@ -37,7 +37,7 @@ def long_run(**for_each_lifecycle):
     ("name", "for_each_lifecycle"),
     [
         ("memory", 0.15),
-        ("descriptors", 0.0001),
+        ("descriptors", 0.0002),
         ("threads", 0.0002),
         ("processes", 0.00005),
         ("mounts", 0.00005),

@@ -133,7 +133,9 @@ absl::Status OpenCalls::AddUnread(const std::string& tenant, size_t bytes) {
 }
 
 void OpenCalls::RemoveUnread(const std::string& tenant, size_t bytes) {
-  if ((unread_[tenant] -= bytes) == 0) unread_.erase(tenant);
+  uint64_t& unread = unread_[tenant];
+  unread -= bytes;
+  if (unread == 0) unread_.erase(tenant);
 }
 
 void OpenCalls::Close() {
