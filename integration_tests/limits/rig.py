@@ -8,7 +8,7 @@ import subprocess
 import grpc
 from google.protobuf import descriptor_pool, message_factory
 from memory_cap import MemoryCap
-from real_daemon import PATIENCE, Daemon
+from real_daemon import PATIENCE, Daemon, eventually
 from sandboxd import v1
 from table import Refused
 
@@ -87,7 +87,7 @@ class Rig:
 
     def tcp_address(self):
         """That of the one TCP listener, as the log has it."""
-        return re.search(r"127\.0\.0\.1:\d+", self.daemon.log())[0]
+        return eventually(lambda: re.search(r"127\.0\.0\.1:\d+", self.daemon.log()))[0]
 
     def check_health(self):
         """The daemon has neither crashed nor been killed, and still does its work."""
