@@ -92,7 +92,7 @@ TEST_F(AdminTest, ASecretIsPutRotatedAndRemoved) {
 TEST_F(AdminTest, ABadSecretIsRefusedAndNeverRepeated) {
   const std::string put = " | sandboxctl secret put key --host a.test";
   EXPECT_THAT(Sh("true" + put), Gives(125, "", "empty"));
-  EXPECT_THAT(Sh("yes" + put), Gives(125, "", "more than"));
+  EXPECT_THAT(Sh("yes" + put), Gives(125, "", "larger than 64KiB"));
   EXPECT_THAT(Sh(R"(printf '\377\376a\0b\0')" + put), Gives(125, "", "UTF-16"));
   EXPECT_THAT(Sh("echo made-up-value | sandboxctl secret put key"), Gives(125, "", "needs --host"));
   for (const std::string value : {R"(made-up\377value)", R"(made-up\nvalue)", "made-up"}) {
