@@ -139,7 +139,7 @@ peer.sendall(peer.recv(1).upper())`;
     { data: Buffer.from("a"), finish: true },
   ];
   let answer = "";
-  for await (const { data } of client.service(v1.PortService).connect(requests)) {
+  for await (const { data } of client.service(v1.PortService).connectPort(requests)) {
     if ((answer += Buffer.from(data))) break;
   }
   assert.equal(answer, "A");
