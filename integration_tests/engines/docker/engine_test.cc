@@ -118,7 +118,7 @@ TEST_F(DockerTest, PodmanServesAsTheEngine) {
 TEST_F(DockerTest, ABadConfigIsRefusedByName) {
   EXPECT_THAT(Start("", "http://127.0.0.1:2375").message(), HasSubstr("tcp://HOST:PORT"));
   EXPECT_THAT(Start("ca_file = '" + folder_ + "/ca.pem'").message(), HasSubstr("address"));
-  EXPECT_THAT(Start("key_file = '" + folder_ + "/ca.pem'").message(), HasSubstr("PRIVATE KEY"));
+  EXPECT_THAT(Start("key_file = '" + folder_ + "/ca.pem'").message(), HasSubstr("no private key"));
 }
 
 TEST_F(DockerTest, AnEngineThatComesLateIsFoundWithItsSandboxes) {
