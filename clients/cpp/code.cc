@@ -109,7 +109,7 @@ absl::StatusOr<v1::Cell> Interpreter::Stream(v1::Code code, const Handler& handl
     absl::Status status = attempt();
     if (status.ok()) return step.finished();
     // A quiet cell sends nothing, so a call that lasted counts as progress too.
-    if (absl::Now() - began > connection_.retry_time) backoff.Reset();
+    backoff.ResetIfServed(status, absl::Now() - began, connection_.retry_time);
     if (handled.ok()) status = backoff.Pause(status);
     if (status.ok()) continue;
     if (!handled.ok() || connection_.stop.stop_requested()) {

@@ -4,6 +4,7 @@
 
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
+#include "clients/cpp/errors.h"
 
 namespace sandboxd::client {
 
@@ -20,12 +21,23 @@ absl::Status Backoff::Pause(const absl::Status& failure) {
                                                        : absl::OkStatus();
 }
 
-absl::Status Connection::Retry(const std::function<absl::Status()>& attempt) const {
+void Backoff::ResetIfServed(const absl::Status& failure, absl::Duration lasted,
+                            absl::Duration longest_refusal) {
+  // The daemon gives that reason only after it has waited for the sandbox.
+  if (lasted > longest_refusal && ReasonOf(failure) != v1::ERROR_REASON_SANDBOX_UNREACHABLE)
+    Reset();
+}
+
+absl::Status Connection::Retry(const std::function<absl::Status()>& attempt,
+                               const RetryRules& rules) const {
   Backoff backoff(retry_time, stop);
   while (true) {
+    const absl::Time began = absl::Now();
     absl::Status status = attempt();
     if (status.ok()) return status;
+    backoff.ResetIfServed(status, absl::Now() - began, rules.longest_refusal);
     RETURN_IF_ERROR(backoff.Pause(status));
+    if (rules.before_repeat) RETURN_IF_ERROR(rules.before_repeat(status));
   }
 }
 

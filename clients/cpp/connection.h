@@ -16,7 +16,7 @@
 
 namespace sandboxd::client {
 
-// The daemon forgets request ids, so a request is not sent again this long after it first was.
+// The daemon forgets request ids, so this long after it was first sent, a request could run twice.
 inline constexpr absl::Duration kStartRepeatable = absl::Minutes(9);
 inline constexpr absl::Duration kCreateRepeatable = absl::Minutes(55);
 
@@ -32,10 +32,21 @@ class Backoff {
   // The operation made progress, so the next failure starts the clock afresh.
   void Reset() { failing_since_.reset(); }
 
+  // Resets if an attempt lasted longer than a refusal takes, since its loss is then a new outage.
+  void ResetIfServed(const absl::Status& failure, absl::Duration lasted,
+                     absl::Duration longest_refusal);
+
  private:
   absl::Duration retry_time_;
   std::stop_token stop_;
   std::optional<absl::Time> failing_since_;
+};
+
+// For a call that may be at work for long.
+struct RetryRules {
+  absl::Duration longest_refusal = absl::InfiniteDuration();  // See Backoff::ResetIfServed.
+  // Gets the last failure before each repeat. An error from it ends the call.
+  std::function<absl::Status(const absl::Status&)> before_repeat;
 };
 
 // A cheap value. Thread-safe.
@@ -78,7 +89,8 @@ struct Connection {
   }
 
   // Repeats `attempt` while it is UNAVAILABLE, for at most `retry_time`.
-  absl::Status Retry(const std::function<absl::Status()>& attempt) const;
+  absl::Status Retry(const std::function<absl::Status()>& attempt,
+                     const RetryRules& rules = {}) const;
 
   absl::Status AwaitConnected() const;
 

@@ -57,20 +57,20 @@ absl::StatusOr<Sandbox> Client::Create(v1::CreateSandboxRequest request,
   const bool own_id = request.request_id().empty();
   if (own_id) request.set_request_id(NewRequestId());
   const absl::Time last_chance = absl::Now() + kCreateRepeatable;
-  Backoff backoff(connection_.retry_time, connection_.stop);
-  while (true) {
-    const absl::Time start = absl::Now();
-    const absl::StatusOr<v1::Sandbox> made = AttemptCreate(connection_, request, uploads);
-    if (made.ok()) return Sandbox(connection_, made->id(), *made);
-    if (absl::Now() - start > kLongAttempt) backoff.Reset();
-    absl::Status failure = backoff.Pause(made.status());
-    if (failure.ok() && absl::Now() > last_chance) return made.status();
-    if (failure.ok()) continue;
-    if (absl::IsCancelled(failure) && own_id && request.has_manifest()) {
-      WithdrawCreate(*connection_.transport, request.request_id());
-    }
-    return failure;
+  absl::StatusOr<v1::Sandbox> made;
+  const auto attempt = [&] {
+    made = AttemptCreate(connection_, request, uploads);
+    return made.status();
+  };
+  const auto before_repeat = [&](const absl::Status& failure) {
+    return absl::Now() > last_chance ? failure : absl::OkStatus();
+  };
+  absl::Status status = connection_.Retry(attempt, {kLongAttempt, before_repeat});
+  if (status.ok()) return Sandbox(connection_, made->id(), *made);
+  if (absl::IsCancelled(status) && own_id && request.has_manifest()) {
+    WithdrawCreate(*connection_.transport, request.request_id());
   }
+  return status;
 }
 
 }  // namespace sandboxd::client

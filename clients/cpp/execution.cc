@@ -16,7 +16,6 @@ namespace {
 constexpr size_t kStdinChunkBytes = 256 << 10;
 constexpr absl::Duration kKillTime = absl::Seconds(5);
 constexpr absl::Duration kOvertakingTime = absl::Seconds(1);
-// A call that lasted longer was being served, so its loss is a new outage.
 constexpr absl::Duration kLongestRefusal = absl::Seconds(1);
 
 absl::Status CutShort() {
@@ -72,22 +71,20 @@ absl::StatusOr<v1::RunResponse> Execution::Run(v1::Command command, uint64_t max
   request.set_max_output_bytes(max_output_bytes);
   *request.mutable_command() = std::move(command);
   const absl::Time last_chance = absl::Now() + kStartRepeatable;
-  Backoff backoff(connection_.retry_time, connection_.stop);
-  while (true) {
-    const absl::Time sent = absl::Now();
-    v1::RunResponse response;
-    absl::Status status =
-        connection_.transport->Call(request, response, absl::InfiniteDuration(), connection_.stop);
-    if (status.ok()) return response;
-    const bool was_served = absl::Now() - sent > kLongestRefusal &&
-                            ReasonOf(status) != v1::ERROR_REASON_SANDBOX_UNREACHABLE;
-    if (was_served) backoff.Reset();
-    status = backoff.Pause(status);
-    if (status.ok() && was_served) status = connection_.AwaitConnected();
+  v1::RunResponse response;
+  const auto attempt = [&] {
+    return connection_.transport->Call(request, response, absl::InfiniteDuration(),
+                                       connection_.stop);
+  };
+  const auto before_repeat = [&](const absl::Status& /*failure*/) -> absl::Status {
+    // Or an attempt to connect that is slow to fail would count as served, again and again.
+    RETURN_IF_ERROR(connection_.AwaitConnected());
     // A command that the daemon has forgotten would run again.
-    if (status.ok() && absl::Now() > last_chance) status = Wait(absl::ZeroDuration()).status();
-    if (!status.ok()) return absl::IsCancelled(status) ? Abandon(status) : status;
-  }
+    return absl::Now() > last_chance ? Wait(absl::ZeroDuration()).status() : absl::OkStatus();
+  };
+  const absl::Status status = connection_.Retry(attempt, {kLongestRefusal, before_repeat});
+  if (status.ok()) return response;
+  return absl::IsCancelled(status) ? Abandon(status) : status;
 }
 
 absl::StatusOr<v1::Exec> Execution::Follow(const OutputHandler& handler) {
