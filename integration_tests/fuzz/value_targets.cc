@@ -53,10 +53,7 @@ bool RunEgressRules(std::string_view input) {
   CHECK(!denied->Covers(*allowed) || denied->Overlaps(*allowed));
   if (allowed->Matches(*to)) {
     CHECK(denied->Matches(*to) || !denied->Covers(*allowed));
-    // Ranges of two families never count as overlapping, though both match an address under NAT64.
-    const bool is_translated = to->host.address() && BehindNat64(*to->host.address());
-    CHECK(!denied->Matches(*to) || denied->Overlaps(*allowed) || is_translated)
-        << "both match, yet do not overlap";
+    CHECK(!denied->Matches(*to) || denied->Overlaps(*allowed)) << "both match, yet do not overlap";
   }
   CHECK(HostPattern::Parse(to->ToString(), DefaultPorts::kWeb).value().Matches(*to));
 

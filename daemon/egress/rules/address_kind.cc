@@ -1,6 +1,7 @@
 #include "daemon/egress/rules/address_kind.h"
 
 #include <array>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -57,6 +58,11 @@ constexpr auto kBlocks = std::to_array<Block>({
     {"2000::/3", kPublic},
 });
 
+const IpRange& Nat64Prefix() {
+  static const IpRange prefix = *IpRange::Parse("64:ff9b::/96");
+  return prefix;
+}
+
 }  // namespace
 
 AddressKind KindOf(const IpAddress& address) {
@@ -103,9 +109,16 @@ std::string_view Describe(AddressKind kind) {
 }
 
 std::optional<IpAddress> BehindNat64(const IpAddress& address) {
-  static const IpRange well_known_prefix = *IpRange::Parse("64:ff9b::/96");
-  if (!well_known_prefix.Contains(address)) return std::nullopt;
+  if (!Nat64Prefix().Contains(address)) return std::nullopt;
   return IpAddress::FromBytes(address.bytes().last(4));
+}
+
+std::optional<IpRange> BehindNat64(const IpRange& range) {
+  if (range.Contains(Nat64Prefix())) return *IpRange::Parse("0.0.0.0/0");
+  const std::optional<IpAddress> first = BehindNat64(range.first());
+  if (!first) return std::nullopt;
+  const int bits = range.prefix_bits() - Nat64Prefix().prefix_bits();
+  return *IpRange::Parse(first->ToString() + "/" + std::to_string(bits));
 }
 
 }  // namespace sandboxd

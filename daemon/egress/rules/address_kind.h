@@ -35,6 +35,9 @@ std::string_view Describe(AddressKind kind);
 // The IPv4 address that one in 64:ff9b::/96 stands for.
 std::optional<IpAddress> BehindNat64(const IpAddress& address);
 
+// The same for all of a range's addresses that lie there, if any do.
+std::optional<IpRange> BehindNat64(const IpRange& range);
+
 }  // namespace sandboxd
 
 #endif  // DAEMON_EGRESS_RULES_ADDRESS_KIND_H_

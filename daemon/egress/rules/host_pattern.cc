@@ -55,6 +55,12 @@ std::string_view HintFor(std::string_view text) {
   return "";
 }
 
+// Whether `range` matches addresses of `other` for the IPv4 addresses that they stand for.
+bool MeetsUnderNat64(const IpRange& range, const IpRange& other) {
+  const std::optional<IpRange> meant = BehindNat64(other);
+  return meant && (range.Contains(*meant) || meant->Contains(range));
+}
+
 }  // namespace
 
 absl::StatusOr<HostPattern> HostPattern::Parse(std::string_view text, DefaultPorts default_ports) {
@@ -131,7 +137,10 @@ bool HostPattern::Covers(const HostPattern& other) const {
 }
 
 bool HostPattern::Overlaps(const HostPattern& other) const {
-  return (CoversHostsOf(other) || other.CoversHostsOf(*this)) &&
+  const bool translated =
+      range_ && other.range_ &&
+      (MeetsUnderNat64(*range_, *other.range_) || MeetsUnderNat64(*other.range_, *range_));
+  return (translated || CoversHostsOf(other) || other.CoversHostsOf(*this)) &&
          std::ranges::any_of(other.ports_, [&](const PortRange& theirs) {
            return std::ranges::any_of(ports_, [&](const PortRange& ours) {
              return ours.first <= theirs.last && theirs.first <= ours.last;

@@ -163,9 +163,20 @@ TEST(HostPatternTest, ComparesPatterns) {
   for (const auto& [one, other] : Pairs{{"*.a.test", "a.test"},
                                         {"a.test", "a.test:81-442"},
                                         {"0.0.0.0/0", "a.test"},
-                                        {"0.0.0.0/0", "::/0"},
+                                        {"0.0.0.0/0", "2000::/3"},
+                                        {"10.0.0.0/9", "64:ff9b::10.128.0.0/105"},
                                         {"10.0.0.0/9", "10.128.0.0/9"}}) {
     EXPECT_FALSE(Pattern(one).Overlaps(Pattern(other))) << one << " " << other;
+  }
+}
+
+TEST(HostPatternTest, RangesOfTwoFamiliesOverlapUnderNat64) {
+  for (const auto& [v4, v6] : Pairs{{"0.0.0.0/0", "::/0"},
+                                    {"192.0.2.1", "64:ff9b::/96"},
+                                    {"192.0.2.1", "64:ff9b::192.0.2.0/120"},
+                                    {"192.0.2.0/24", "[64:ff9b::192.0.2.1]"}}) {
+    EXPECT_TRUE(Pattern(v4).Overlaps(Pattern(v6))) << v4 << " " << v6;
+    EXPECT_TRUE(Pattern(v6).Overlaps(Pattern(v4))) << v4 << " " << v6;
   }
 }
 

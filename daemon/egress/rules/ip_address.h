@@ -48,6 +48,7 @@ class IpRange {
   bool Contains(const IpAddress& address) const;
   bool Contains(const IpRange& other) const;
 
+  const IpAddress& first() const { return first_; }
   int prefix_bits() const { return prefix_bits_; }
 
   bool operator==(const IpRange&) const = default;
