@@ -88,7 +88,7 @@ class MountPlanner {
         Add({MountStep::kReplaceFile, merged_, file.path, file.text});
       }
     }
-    offer("/workspace", 0755, kSandboxUserId);
+    offer(kWorkspace, 0755, kSandboxUserId);
     if (!sources_.image_directory.empty()) offer(sources_.image_directory, 0755, kSandboxUserId);
     if (sources_.add_user) {
       Add({MountStep::kEnsureLine, merged_, "etc/passwd",
@@ -123,7 +123,7 @@ class MountPlanner {
       if (!is_fork) MakeOnDisk(path, mode, owner);
       Bind((is_fork ? merged_ : kDiskFolder) + path, path);
     };
-    writable("/workspace", 0755, kSandboxUserId);
+    writable(kWorkspace, 0755, kSandboxUserId);
     writable("/tmp", 01777, administrator_);
     writable("/home", 0755, administrator_);
     if (!is_fork) MakeOnDisk("/home/user", 0755, kSandboxUserId);

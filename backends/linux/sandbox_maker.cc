@@ -280,7 +280,7 @@ Result<Usage> SandboxMaker::MeasureUsage(const std::string& id, bool disk_is_lim
   reported.cpu_time = counted.cpu_time;
   if (disk_is_limited) {
     const std::string workspace = absl::StrCat("/proc/", GuestOf(id), "/root",
-                                               kernel_ != nullptr ? kInnerRoot : "", "/workspace");
+                                               kernel_ != nullptr ? kInnerRoot : "", kWorkspace);
     struct statvfs disk = {};
     RETURN_IF_ERROR(Checked(statvfs(workspace.c_str(), &disk), "measure", workspace));
     reported.disk_bytes = (disk.f_blocks - disk.f_bfree) * disk.f_frsize;
