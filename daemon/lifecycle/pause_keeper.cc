@@ -45,8 +45,14 @@ void PauseKeeper::Wake(SandboxEntry& entry) {
 }
 
 Task<absl::StatusOr<AssetView>> PauseKeeper::Snapshot(std::shared_ptr<SandboxEntry> entry,
-                                                      Asset snapshot, std::string caller) {
+                                                      Asset snapshot, std::string caller,
+                                                      size_t at_once) {
+  const std::pair share(entry->record.tenant, entry->record.backend);
   co_await AwaitTurn(*entry);
+  while (entry->running() && copies_.count(share) >= at_once) {
+    co_await Until(entry->UntilNotRunning(), NextNotification(copy_ended_));
+    co_await AwaitTurn(*entry);
+  }
   co_return co_await Uncancelled(
       tasks_, SnapshotInTurn(std::move(entry), std::move(snapshot), std::move(caller)));
 }
@@ -172,7 +178,10 @@ Task<absl::StatusOr<AssetView>> PauseKeeper::SnapshotInTurn(std::shared_ptr<Sand
                               .details = {{"name", snapshot.name}}};
   CO_ASSIGN_OR_RETURN(AuditedAction action, AuditedAction::Begin(audit_, intent));
   entry->copying = true;
+  const auto counted = copies_.emplace(record.tenant, record.backend);
   absl::StatusOr<AssetView> made = co_await Copy(*entry, std::move(snapshot));
+  copies_.erase(counted);
+  copy_ended_.NotifyAll();
   entry->copying = false;
   leases_.SetBackstop(*entry);
   entry->updated.NotifyAll();

@@ -1,12 +1,16 @@
 #ifndef DAEMON_LIFECYCLE_PAUSE_KEEPER_H_
 #define DAEMON_LIFECYCLE_PAUSE_KEEPER_H_
 
+#include <cstddef>
 #include <memory>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "base/async/condition.h"
 #include "base/async/task.h"
 #include "base/async/task_group.h"
 #include "daemon/audit/audit_log.h"
@@ -31,9 +35,10 @@ class PauseKeeper {
   void PauseIdle(SandboxEntry& entry);
   void Wake(SandboxEntry& entry);
 
-  // `snapshot` has what the caller gave: a name, labels and a request.
+  // `snapshot` has what the caller gave: a name, labels and a request. It waits while the tenant
+  // has `at_once` under way on that backend.
   Task<absl::StatusOr<AssetView>> Snapshot(std::shared_ptr<SandboxEntry> entry, Asset snapshot,
-                                           std::string caller);
+                                           std::string caller, size_t at_once);
 
   // Runs `work` while these are frozen, unseen by their callers. One call at a time.
   Task<absl::Status> WhileStill(std::vector<std::shared_ptr<SandboxEntry>> entries,
@@ -53,6 +58,8 @@ class PauseKeeper {
   Catalog& catalog_;
   Store& store_;
   AuditLog& audit_;
+  std::multiset<std::pair<std::string, std::string>> copies_;  // The tenant and backend of each.
+  Condition copy_ended_;
   TaskGroup tasks_;
 };
 

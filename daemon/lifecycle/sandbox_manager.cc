@@ -1,6 +1,7 @@
 #include "daemon/lifecycle/sandbox_manager.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -23,7 +24,6 @@ constexpr std::chrono::seconds kWaitForEnd{5};
 constexpr std::chrono::seconds kWaitForRecovery{10};
 // For one tenant among several. The `linux` backend copies one more than this at a time.
 constexpr size_t kSnapshotsAtOnce = 3;
-constexpr std::chrono::milliseconds kLookAtSnapshotsEvery{250};
 // How long a backup waits for a manifest that may be filling a volume.
 constexpr std::chrono::minutes kWaitForWriters{5};
 
@@ -46,20 +46,6 @@ Task<> AllRecovered(std::vector<std::shared_ptr<SandboxEntry>> entries, TaskGrou
     co_await entry->UntilSettled();
   }
   co_await sweeps.Join();
-}
-
-// Waits while the tenant of `next` has its share of snapshots under way on that backend.
-Task<> UntilFewAreCopied(const SandboxIndex& index, const SandboxEntry& next) {
-  while (next.running()) {
-    std::vector<SandboxEntry*> copied;
-    for (const auto& [sequence, entry] : index.Of(next.record.tenant).live) {
-      if (entry->copying && entry->backend == next.backend) copied.push_back(entry);
-      if (copied.size() == kSnapshotsAtOnce) break;
-    }
-    if (copied.size() < kSnapshotsAtOnce) break;
-    const std::shared_ptr<SandboxEntry> first = copied.front()->shared_from_this();
-    co_await WithTimeout(kLookAtSnapshotsEvery, NextNotification(first->updated));
-  }
 }
 
 // Also brings on the next attempt, if destroying it has failed before.
@@ -225,9 +211,9 @@ Task<absl::StatusOr<AssetView>> SandboxManager::Snapshot(const Caller& caller, s
   const std::string& backend = entry->record.backend;
   CO_RETURN_IF_ERROR(
       Need(Capability::kSnapshots, "a snapshot", backend, registry_.all().at(backend).offer));
-  const std::shared_ptr<SandboxEntry> held = entry->shared_from_this();
-  if (tenants_.HasSeveral()) co_await UntilFewAreCopied(index_, *held);
-  co_return co_await pauses_.Snapshot(held, std::move(snapshot), caller.name);
+  const size_t at_once = tenants_.HasSeveral() ? kSnapshotsAtOnce : SIZE_MAX;
+  co_return co_await pauses_.Snapshot(entry->shared_from_this(), std::move(snapshot), caller.name,
+                                      at_once);
 }
 
 Task<absl::StatusOr<bool>> SandboxManager::Delete(const Caller& caller, std::string which) {
