@@ -85,6 +85,11 @@ bool HasLabels(const Labels& labels, const Labels& wanted) {
   return std::ranges::includes(labels, wanted);
 }
 
+bool IsOutOfReach(const absl::Status& refusal) {
+  const std::optional<Reason> reason = ReasonOf(refusal);
+  return reason == Reason::kBackendUnavailable || reason == Reason::kSandboxUnreachable;
+}
+
 SandboxManager::SandboxManager(Policy policy, const Registry& registry, Store& store, Guards guards,
                                Catalog& catalog, ImagePulls& pulls)
     : policy_(std::move(policy)),
@@ -272,6 +277,12 @@ absl::StatusOr<SandboxUse> SandboxManager::Use(const Caller& caller, std::string
   return SandboxUse(*entry, leases_, activity);
 }
 
+absl::StatusOr<SandboxUse> SandboxManager::Follow(const Caller& caller, std::string_view which) {
+  ASSIGN_OR_RETURN(SandboxEntry* const entry, Find(caller, which));
+  if (!entry->running()) return entry->EndedError();
+  return SandboxUse(*entry, leases_, Activity::kNone);
+}
+
 absl::StatusOr<const RegisteredBackend*> SandboxManager::BackendWith(
     Capability capability, const Caller& caller, const std::string& name) const {
   const std::string& backend = name.empty() ? policy_.default_backend : name;
@@ -305,8 +316,11 @@ Task<absl::Status> SandboxManager::WithVolumeStill(std::string volume, Task<absl
       return !mount.read_only && mount.contents.id == volume;
     });
   });
-  for (const auto& entry : writers)
+  for (const auto& entry : writers) {
     CO_RETURN_IF_ERROR(RequirePause("a backup of a volume in use", *entry));
+    // Its attach would thaw it in the middle of `work`.
+    if (entry->running()) CO_RETURN_IF_ERROR(CheckInReach(*entry));
+  }
   if (!co_await WithTimeout(kWaitForWriters, AllSettled(writers))) {
     co_return Error(Reason::kLimitReached,
                     "a sandbox with the volume is still being made or deleted; retry later");
@@ -352,14 +366,19 @@ absl::StatusOr<SandboxEntry*> SandboxManager::FindUsable(const Caller& caller,
                                                          std::string_view which) const {
   ASSIGN_OR_RETURN(SandboxEntry* const entry, Find(caller, which));
   if (!entry->running()) return entry->EndedError();
-  if (entry->sandbox) return entry;
-  if (entry->backend != nullptr) {
-    return Error(Reason::kSandboxUnreachable, "the backend of sandbox ", entry->record.id,
+  RETURN_IF_ERROR(CheckInReach(*entry));
+  return entry;
+}
+
+absl::Status SandboxManager::CheckInReach(const SandboxEntry& entry) const {
+  if (entry.sandbox) return absl::OkStatus();
+  if (entry.backend != nullptr) {
+    return Error(Reason::kSandboxUnreachable, "the backend of sandbox ", entry.record.id,
                  " has not yet given it back; try again");
   }
-  return Error(Reason::kBackendUnavailable, "sandbox ", entry->record.id,
+  return Error(Reason::kBackendUnavailable, "sandbox ", entry.record.id,
                " is kept, but is out of reach: ",
-               registry_.FindAvailable(entry->record.backend).status().message());
+               registry_.FindAvailable(entry.record.backend).status().message());
 }
 
 absl::Status SandboxManager::RequirePause(std::string_view needed_by,

@@ -46,6 +46,9 @@ struct SandboxQuery {
 
 bool HasLabels(const Labels& labels, const Labels& wanted);
 
+// Whether SandboxManager::Use failed only because the backend has yet to give the sandbox back.
+bool IsOutOfReach(const absl::Status& refusal);
+
 // The sandboxes of this daemon, with the meaning and errors that sandbox.proto gives them. `which`
 // is an id or a name, and a caller finds only what it may see. Any call may be cancelled: what it
 // set going is then finished without it.
@@ -83,6 +86,9 @@ class SandboxManager {
   // one.
   absl::StatusOr<SandboxUse> Use(const Caller& caller, std::string_view which,
                                  Activity activity = Activity::kThroughout);
+  // Succeeds also while the sandbox is out of reach, so the result is only for its facts and for
+  // UnlessEnded.
+  absl::StatusOr<SandboxUse> Follow(const Caller& caller, std::string_view which);
 
   const std::string& default_backend() const { return policy_.default_backend; }
 
@@ -125,6 +131,7 @@ class SandboxManager {
 
   absl::StatusOr<SandboxEntry*> Find(const Caller& caller, std::string_view which) const;
   absl::StatusOr<SandboxEntry*> FindUsable(const Caller& caller, std::string_view which) const;
+  absl::Status CheckInReach(const SandboxEntry& entry) const;
   absl::Status RequirePause(std::string_view needed_by, const SandboxEntry& entry) const;
   Task<> Forget(const Entries& ended);
   Task<absl::Status> StoreRenewal(std::shared_ptr<SandboxEntry> entry, Lease lease,

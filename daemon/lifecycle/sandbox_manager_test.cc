@@ -26,7 +26,9 @@ struct Host {
   std::map<std::string, std::unique_ptr<Sandbox>> sandboxes;
   int backstops = 0;
   bool down = false;
+  bool attaches_hang = false;
   Condition backstop_set;
+  Condition attaches_go_on;
 };
 
 class Hold : public Sandbox {
@@ -78,6 +80,7 @@ class LastingBackend : public Backend {
 
   Task<absl::StatusOr<std::unique_ptr<Sandbox>>> Attach(std::string id, SandboxSpec /*spec*/,
                                                         Placement /*placement*/) override {
+    while (host_.attaches_hang) co_await host_.attaches_go_on.Wait();
     if (!host_.sandboxes.contains(id)) co_return absl::NotFoundError("the host was rebooted");
     co_return std::make_unique<Hold>(host_, id);
   }
@@ -478,6 +481,27 @@ TEST_F(SandboxManagerTest, ABackendThatWasDownAtTheStartIsTakenBack) {
   EXPECT_THAT(manager_->Use(caller_, kept), IsOk());
   EXPECT_THAT(control_->ListSandboxes(), ElementsAre(kept));
   EXPECT_THAT(Create(), IsOk());
+}
+
+TEST_F(SandboxManagerTest, ASandboxThatIsOutOfReachCanBeFollowedToItsEnd) {
+  const std::string id = Made();
+  host_.down = true;
+  Restart();
+  EXPECT_TRUE(IsOutOfReach(manager_->Use(caller_, id).status()));
+  EXPECT_THAT(manager_->Follow(caller_, id), IsOk());
+
+  host_.down = false;
+  host_.attaches_hang = true;
+  Await(registry_->AwaitReturns(std::bind_front(&SandboxManager::TakeBack, &*manager_)));
+  EXPECT_THAT(manager_->Use(caller_, id), FailsWith(Reason::kSandboxUnreachable, "not yet"));
+  EXPECT_TRUE(IsOutOfReach(manager_->Use(caller_, id).status()));
+  const SandboxUse followed = manager_->Follow(caller_, id).value();
+
+  host_.sandboxes.erase(id);
+  host_.attaches_hang = false;
+  host_.attaches_go_on.NotifyAll();
+  EXPECT_THAT(Await(followed.UnlessEnded(Forever())), FailsWith(Reason::kSandboxEnded, "lost"));
+  EXPECT_THAT(manager_->Follow(caller_, id), FailsWith(Reason::kSandboxEnded, "lost"));
 }
 
 TEST_F(SandboxManagerTest, CreatesThatFindTheirBackendDownUseNoQuota) {

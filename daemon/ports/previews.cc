@@ -46,11 +46,7 @@ Task<> Preview::UntilClosed() {
 absl::Status Previews::Recover() {
   for (const Document& document : store_.TakeDocuments(kPreviewDocument)) {
     ASSIGN_OR_RETURN(PreviewRecord record, ReadPreviewDocument(document));
-    const absl::Status kept = Keep(std::move(record)).status();
-    // A sandbox that is only out of reach may be back after the next start.
-    if (!kept.ok() && ReasonOf(kept) != Reason::kBackendUnavailable) {
-      tasks_.Spawn(store_.CommitEventually(Erasing(document.key)));
-    }
+    if (!Keep(std::move(record)).ok()) tasks_.Spawn(store_.CommitEventually(Erasing(document.key)));
   }
   return absl::OkStatus();
 }
@@ -126,8 +122,7 @@ absl::StatusOr<std::shared_ptr<Preview>> Previews::Keep(PreviewRecord record) {
   auto preview = std::make_shared<Preview>();
   preview->record = std::move(record);
   const PreviewRecord& kept = preview->record;
-  ASSIGN_OR_RETURN(SandboxUse use,
-                   sandboxes_.Use(preview->Visitor(), kept.sandbox_id, Activity::kNone));
+  ASSIGN_OR_RETURN(SandboxUse use, sandboxes_.Follow(preview->Visitor(), kept.sandbox_id));
   preview->sandbox = use.facts();
   by_id_[kept.id] = preview;
   by_sandbox_[kept.sandbox_id][kept.create_time] = preview;

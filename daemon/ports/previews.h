@@ -71,7 +71,7 @@ class Previews {
 
  private:
   absl::Status CheckRoom(const std::string& sandbox_id) const;
-  // Keeps it until it is forgotten. Fails unless its sandbox can be used.
+  // Keeps it until it is forgotten. Fails if its sandbox has ended.
   absl::StatusOr<std::shared_ptr<Preview>> Keep(PreviewRecord record);
   Task<absl::Status> Insert(std::shared_ptr<Preview> preview);
   Task<absl::Status> Erase(Selection previews);

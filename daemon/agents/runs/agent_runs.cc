@@ -144,10 +144,10 @@ Task<absl::StatusOr<RunHandle>> AgentRuns::Cancel(const Caller& caller, std::str
   if (run->finished()) co_return run;
   if (sandbox->running() && sandbox->record.pause == Pause::kAsked)
     co_return sandbox->PausedError();
-  // A recovered run cannot end before its backend is back.
+  // A recovered run cannot end before its sandbox is back.
   const absl::Status reached =
       parts_.sandboxes.Use(caller, sandbox->record.id, Activity::kNone).status();
-  if (ReasonOf(reached) == Reason::kBackendUnavailable) co_return reached;
+  if (IsOutOfReach(reached)) co_return reached;
   if (!std::exchange(run->record.cancelled, true)) {
     parts_.audit.Note({.action = "agent.cancel",
                        .caller = caller.name,

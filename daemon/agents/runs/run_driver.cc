@@ -56,12 +56,12 @@ Task<> RunDriver::Drive() {
   co_await Reach(RunState::kFinished);
 }
 
-// After a restart the sandbox may be paused, or its backend down.
+// After a restart the sandbox may be paused, or its backend down or slow to give it back.
 Task<absl::StatusOr<SandboxUse>> RunDriver::HoldSandbox() {
   while (true) {
     absl::StatusOr<SandboxUse> use = parts_.sandboxes.Use(record_.caller, record_.sandbox_id);
-    const std::optional<Reason> reason = ReasonOf(use.status());
-    if (reason != Reason::kSandboxPaused && reason != Reason::kBackendUnavailable) co_return use;
+    if (ReasonOf(use.status()) != Reason::kSandboxPaused && !IsOutOfReach(use.status()))
+      co_return use;
     co_await Sleep(std::chrono::seconds(1));
   }
 }

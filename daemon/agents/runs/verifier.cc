@@ -71,6 +71,8 @@ Task<absl::Status> Verifier::Verify() {
   if (can_isolate && capabilities.contains(Capability::kFullSnapshots) && !began_in_place) {
     const absl::StatusOr<SandboxView> fork = co_await Fork(original);
     if (fork.ok()) {
+      // After a restart the backend may give it back later than the original.
+      while ((*fork)->running() && !(*fork)->sandbox) co_await Sleep(std::chrono::seconds(1));
       CO_ASSIGN_OR_RETURN(SandboxUse use, parts_.sandboxes.Use(record_.caller, (*fork)->record.id));
       Workbench in_fork(parts_, trail_, record_.caller, std::move(use));
       record_.verification = Verification{.forked = true};
