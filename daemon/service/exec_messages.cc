@@ -63,7 +63,6 @@ void WriteResult(const ExecResult& result, v1::ExecResult& message) {
 
 absl::StatusOr<Command> ReadCommand(const std::string& request_id, v1::Command& command) {
   RETURN_IF_ERROR(CheckRequestId(request_id));
-  RETURN_IF_ERROR(RefuseUnknownFields(command));
   RETURN_IF_ERROR(CheckUser("command.user", command.user()));
   RETURN_IF_ERROR(CheckOptionalPath("command.working_directory", command.working_directory()));
   RETURN_IF_ERROR(CheckData("command.stdin", command.stdin()));

@@ -8,9 +8,7 @@
 #include <string>
 
 #include "base/status_macros.h"
-#include "base/version.h"
 #include "daemon/service/validation.h"
-#include "google/protobuf/descriptor.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/json/json.h"
@@ -67,27 +65,6 @@ void WriteDuration(std::chrono::nanoseconds duration, google::protobuf::Duration
 
 void WriteTime(std::chrono::system_clock::time_point time, google::protobuf::Timestamp& message) {
   WriteSecondsAndNanos(time.time_since_epoch(), message);
-}
-
-absl::Status RefuseUnknownFields(const google::protobuf::Message& message) {
-  const google::protobuf::Reflection& reflection = *message.GetReflection();
-  if (const auto& unknown = reflection.GetUnknownFields(message); !unknown.empty()) {
-    return InvalidField(message.GetDescriptor()->name(), "has field number ",
-                        unknown.field(0).number(), ", which sandboxd ", kVersion,
-                        " does not know; upgrade the daemon");
-  }
-  for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
-    const google::protobuf::FieldDescriptor* const field = message.GetDescriptor()->field(i);
-    if (field->message_type() == nullptr || field->is_map()) continue;
-    if (field->is_repeated()) {
-      for (int j = 0; j < reflection.FieldSize(message, field); ++j) {
-        RETURN_IF_ERROR(RefuseUnknownFields(reflection.GetRepeatedMessage(message, field, j)));
-      }
-    } else if (reflection.HasField(message, field)) {
-      RETURN_IF_ERROR(RefuseUnknownFields(reflection.GetMessage(message, field)));
-    }
-  }
-  return absl::OkStatus();
 }
 
 // Deterministic serialisation puts fields and map entries in order and leaves out defaults, so new

@@ -45,9 +45,6 @@ absl::StatusOr<std::string> ReadStruct(std::string_view field,
 void WriteDuration(std::chrono::nanoseconds duration, google::protobuf::Duration& message);
 void WriteTime(std::chrono::system_clock::time_point time, google::protobuf::Timestamp& message);
 
-// A field from a newer client may be an option that this daemon would otherwise ignore.
-absl::Status RefuseUnknownFields(const google::protobuf::Message& message);
-
 // Tells a retry from another request. Fingerprints are stored, so the hash must never change.
 uint64_t Fingerprint(const google::protobuf::Message& message);
 

@@ -8,7 +8,6 @@
 #include "daemon/service/exec_messages.h"
 #include "daemon/service/file_messages.h"
 #include "daemon/service/paging.h"
-#include "daemon/service/sandbox_messages.h"
 #include "daemon/service/validation.h"
 #include "daemon/testing/fixtures.h"
 #include "sandboxd/v1/exec.pb.h"
@@ -25,13 +24,6 @@ TEST(MessagesTest, TheFingerprintNeverChanges) {
   command.set_shell("x");
   for (const char* name : {"C", "A", "B"}) (*command.mutable_environment())[name] = "1";
   EXPECT_EQ(Fingerprint(command), 0xea4e6e934e9d58daU);
-}
-
-TEST(MessagesTest, AnOptionFromANewerClientIsRefused) {
-  v1::CreateSandboxRequest request;
-  ASSERT_TRUE(request.mutable_resources()->ParseFromString("\x78\x01"));
-  EXPECT_THAT(ReadSandboxRequest(request),
-              FailsWith(Reason::kInvalidArgument, "Resources has field number 15"));
 }
 
 TEST(MessagesTest, NamesFromASandboxAreAlwaysUtf8) {

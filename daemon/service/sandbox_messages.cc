@@ -164,7 +164,6 @@ absl::StatusOr<SandboxRequest> ReadSandboxRequest(v1::CreateSandboxRequest reque
       .working_directory = request.working_directory(),
       .environment = {request.environment().begin(), request.environment().end()},
   };
-  RETURN_IF_ERROR(RefuseUnknownFields(request));
   RETURN_IF_ERROR(CheckRequestId(read.key.id));
   RETURN_IF_ERROR(CheckSandboxName(read.name));
   RETURN_IF_ERROR(CheckUser("user", read.user));
@@ -184,7 +183,6 @@ absl::StatusOr<SandboxRequest> ReadSandboxRequest(v1::CreateSandboxRequest reque
 }
 
 absl::StatusOr<std::optional<Lease>> ReadLease(const v1::Lease& lease) {
-  RETURN_IF_ERROR(RefuseUnknownFields(lease));
   if (lease.kind_case() == v1::Lease::KIND_NOT_SET) return std::nullopt;
   Lease read;
   if (lease.has_ttl()) {

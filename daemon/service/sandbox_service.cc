@@ -79,7 +79,6 @@ class SandboxService {
 
   Task<absl::StatusOr<v1::SetNetworkResponse>> SetNetwork(const Caller& caller,
                                                           v1::SetNetworkRequest request) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
     CO_RETURN_IF_ERROR(CheckSandboxId(request.sandbox_id()));
     CO_ASSIGN_OR_RETURN(NetworkRequest network, ReadNetwork(request.network()));
     co_return Reply<v1::SetNetworkResponse>(
@@ -88,7 +87,6 @@ class SandboxService {
 
   Task<absl::StatusOr<v1::PauseSandboxResponse>> PauseSandbox(const Caller& caller,
                                                               v1::PauseSandboxRequest request) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
     CO_RETURN_IF_ERROR(CheckSandboxId(request.sandbox_id()));
     co_return Reply<v1::PauseSandboxResponse>(
         co_await sandboxes_.SetPaused(caller, request.sandbox_id(), true));
@@ -96,7 +94,6 @@ class SandboxService {
 
   Task<absl::StatusOr<v1::ResumeSandboxResponse>> ResumeSandbox(const Caller& caller,
                                                                 v1::ResumeSandboxRequest request) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
     CO_RETURN_IF_ERROR(CheckSandboxId(request.sandbox_id()));
     co_return Reply<v1::ResumeSandboxResponse>(
         co_await sandboxes_.SetPaused(caller, request.sandbox_id(), false));

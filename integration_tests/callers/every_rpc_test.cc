@@ -253,6 +253,20 @@ TEST_F(EveryRpc, LetsTheRightCallerThrough) {
   }
 }
 
+TEST_F(EveryRpc, RefusesAnOptionOfANewerClient) {
+  const Client caller =
+      CallerOf(admin(), "default", {v1::ROLE_USER, v1::ROLE_APPROVER, v1::ROLE_ADMIN});
+  const std::string option = "\xB8\x3E\x01";  // Field 999 is 1.
+  ForEachRow([&](const RpcRow& row, const Victim& victim) {
+    EXPECT_THAT(RpcCall(caller, row, victim.names, option).Finish(),
+                FailsWith("INVALID_ARGUMENT", "Request has field number 999"));
+  });
+  v1::CreateSandboxRequest request;
+  ASSERT_TRUE(request.mutable_manifest()->add_setup()->ParseFromString(option));
+  EXPECT_THAT(caller.Call<rpc::CreateSandbox>(request),
+              FailsWith("INVALID_ARGUMENT", "has field number 999"));
+}
+
 TEST_F(EveryRpc, WatchesPassOverAnotherTenant) {
   const Client other = CallerOf(admin(), "other", {v1::ROLE_USER, v1::ROLE_APPROVER});
   Stream<rpc::WatchEvents> events = Watch(other);

@@ -46,16 +46,19 @@ std::unique_ptr<Message> New(const google::protobuf::Descriptor* type) {
       google::protobuf::MessageFactory::generated_factory()->GetPrototype(type)->New());
 }
 
-std::unique_ptr<Message> RequestOf(const RpcRow& row, const RpcNames& names) {
+std::unique_ptr<Message> RequestOf(const RpcRow& row, const RpcNames& names,
+                                   const std::string& more) {
   std::unique_ptr<Message> request = New(row.method->input_type());
   ParseText(absl::StrReplaceAll(row.request, names), *request);
+  EXPECT_TRUE(request->MergeFromString(more));
   return request;
 }
 
 }  // namespace
 
-RpcCall::RpcCall(const Client& client, const RpcRow& row, const RpcNames& names)
-    : UntypedCall(client.channel(), client.metadata(), *RequestOf(row, names)),
+RpcCall::RpcCall(const Client& client, const RpcRow& row, const RpcNames& names,
+                 const std::string& more)
+    : UntypedCall(client.channel(), client.metadata(), *RequestOf(row, names, more)),
       response_type_(row.method->output_type()) {
   WritesDone();
 }

@@ -42,7 +42,9 @@ using RpcNames = std::map<std::string, std::string>;  // By placeholder.
 // Sends a row's request, and no more.
 class RpcCall : public UntypedCall {
  public:
-  RpcCall(const Client& client, const RpcRow& row, const RpcNames& names);
+  // `more` are fields in their wire form.
+  RpcCall(const Client& client, const RpcRow& row, const RpcNames& names,
+          const std::string& more = "");
 
   // The next response, or null once the call has ended.
   std::unique_ptr<google::protobuf::Message> Read();

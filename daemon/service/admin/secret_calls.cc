@@ -46,7 +46,6 @@ class SecretCalls {
 
   Task<absl::StatusOr<v1::PutSecretResponse>> Put(const Caller& caller,
                                                   v1::PutSecretRequest request) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
     CO_ASSIGN_OR_RETURN(const std::string tenant,
                         parts_.TenantFor(caller, "PutSecret", request.tenant()));
     CO_ASSIGN_OR_RETURN(const SecretBinding binding, ReadBinding(request.secret()));
@@ -85,7 +84,6 @@ class SecretCalls {
 
   Task<absl::StatusOr<v1::DeleteSecretResponse>> Delete(const Caller& caller,
                                                         v1::DeleteSecretRequest request) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
     if (request.name().empty()) co_return InvalidField("name", "is missing");
     CO_ASSIGN_OR_RETURN(const std::string tenant,
                         parts_.TenantFor(caller, "DeleteSecret", request.tenant()));

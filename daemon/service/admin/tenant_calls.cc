@@ -126,7 +126,6 @@ class TenantCalls {
 
   Task<absl::StatusOr<v1::DeleteTenantResponse>> Delete(const Caller& caller,
                                                         v1::DeleteTenantRequest request) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
     CO_RETURN_IF_ERROR(CheckName(request.name()));
     CO_ASSIGN_OR_RETURN(const bool existed,
                         co_await Uncancelled(changes_, Remove(caller.name, request.name())));
@@ -138,7 +137,6 @@ class TenantCalls {
  private:
   template <typename Response, typename Request>
   Task<absl::StatusOr<Response>> Set(const Caller& caller, Request request, bool is_new) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
     CO_ASSIGN_OR_RETURN(const Tenant tenant, ReadTenant(request.tenant(), parts_.secrets));
     CO_RETURN_IF_ERROR(co_await Uncancelled(changes_, Save(caller.name, tenant, is_new)));
     Response response;

@@ -39,7 +39,6 @@ absl::StatusOr<std::set<Role>> ReadRoles(const v1::CreateTokenRequest& request) 
 
 // Leaves the sandbox's id as it was asked for, which may be a name.
 absl::StatusOr<TokenRecord> ReadRequest(const v1::CreateTokenRequest& request, std::string tenant) {
-  RETURN_IF_ERROR(RefuseUnknownFields(request));
   TokenRecord token = {.id = RandomId(kTokenIdPrefix),
                        .description = request.description(),
                        .tenant = std::move(tenant),
@@ -142,7 +141,6 @@ class TokenCalls {
 
   Task<absl::StatusOr<v1::RevokeTokenResponse>> Revoke(const Caller& caller,
                                                        v1::RevokeTokenRequest request) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
     // It is not quoted: it may be the token's text.
     if (!request.token_id().starts_with(kTokenIdPrefix)) {
       co_return InvalidField("token_id", "must be a token's id, which starts with ", kTokenIdPrefix,

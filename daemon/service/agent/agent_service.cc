@@ -152,7 +152,6 @@ class AgentService {
 
   Task<absl::StatusOr<v1::StartAgentRunResponse>> Start(const Caller& caller,
                                                         v1::StartAgentRunRequest request) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
     CO_RETURN_IF_ERROR(CheckSandboxId(request.sandbox_id()));
     CO_RETURN_IF_ERROR(CheckRequestId(request.request_id()));
     CO_ASSIGN_OR_RETURN(AgentTask task, ReadAgentTask(request.task()));

@@ -231,7 +231,6 @@ absl::StatusOr<Aftermath> ReadAftermath(const v1::AgentTask& message) {
 }  // namespace
 
 absl::StatusOr<AgentTask> ReadAgentTask(const v1::AgentTask& message) {
-  RETURN_IF_ERROR(RefuseUnknownFields(message));
   if (const size_t size = message.ByteSizeLong(); size > kMaxDataBytes) {
     return InvalidField("task", "has ", size, " bytes, and the most is ", FormatSize(kMaxDataBytes),
                         "; put large files in the sandbox");

@@ -62,7 +62,6 @@ absl::Status CheckFilter(const std::string& sandbox_id) {
 }
 
 absl::StatusOr<Answer> ReadAnswer(const v1::DecideApprovalRequest& request) {
-  RETURN_IF_ERROR(RefuseUnknownFields(request));
   if (request.approval_id().empty()) return InvalidField("approval_id", "must not be empty");
   Answer answer = {.approval_id = request.approval_id(),
                    .approve = request.decision() == v1::DECISION_APPROVE,

@@ -55,7 +55,6 @@ absl::StatusOr<ContextChoice> ReadContextChoice(const std::string& id, v1::Langu
 }
 
 absl::StatusOr<ContextSpec> ReadContextSpec(v1::CreateContextRequest request) {
-  RETURN_IF_ERROR(RefuseUnknownFields(request));
   RETURN_IF_ERROR(CheckRequestId(request.request_id()));
   if (LanguageOfDefault(request.request_id())) {
     return InvalidField("request_id", Quoted(request.request_id()),
@@ -81,7 +80,6 @@ absl::StatusOr<ContextSpec> ReadContextSpec(v1::CreateContextRequest request) {
 
 absl::StatusOr<CellRequest> ReadCell(const std::string& request_id, const ContextChoice& context,
                                      v1::Code code) {
-  RETURN_IF_ERROR(RefuseUnknownFields(code));
   RETURN_IF_ERROR(CheckRequestId(request_id));
   if (code.source().size() > kMaxSourceBytes) {
     return InvalidField("code.source", "has ", code.source().size(), " bytes, and the most is ",

@@ -67,8 +67,6 @@ class CreateService {
  private:
   absl::StatusOr<SandboxRequest> Read(const Caller& caller, v1::CreateSandboxRequest request,
                                       std::shared_ptr<Uploads> uploads) {
-    // An unknown field explains more than the errors that follow from it.
-    RETURN_IF_ERROR(RefuseUnknownFields(request.manifest()));
     ASSIGN_OR_RETURN(Manifest manifest, ReadManifest(request.manifest()));
     ASSIGN_OR_RETURN(SandboxRequest read, ReadSandboxRequest(std::move(request)));
     if (manifest.steps.empty() && manifest.environment.empty()) return read;

@@ -68,7 +68,6 @@ Task<absl::Status> UploadRelay::PassAll(UploadMessage first, Source<UploadMessag
 }
 
 absl::Status UploadRelay::Check(const UploadMessage& message) const {
-  RETURN_IF_ERROR(RefuseUnknownFields(message));
   if (message.has_create()) return InvalidField("create", "belongs in the first message only");
   if (unfinished_ == 0 && (message.finish() || !message.data().empty())) {
     return InvalidField("the call", "has more uploads than the manifest has entries for");

@@ -52,8 +52,7 @@ class OperationsService {
       : reloader_(reloader), drain_(drain), backups_(backups), refusals_(refusals) {}
 
   Task<absl::StatusOr<v1::ReloadConfigResponse>> Reload(const Caller& caller,
-                                                        v1::ReloadConfigRequest request) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
+                                                        v1::ReloadConfigRequest /*request*/) {
     CO_ASSIGN_OR_RETURN(const std::vector<std::string> changed, reloader_.Reload(caller.name));
     v1::ReloadConfigResponse response;
     response.mutable_changed_keys()->Assign(changed.begin(), changed.end());
@@ -61,28 +60,24 @@ class OperationsService {
   }
 
   Task<absl::StatusOr<v1::DrainResponse>> BeginDrain(const Caller& caller,
-                                                     v1::DrainRequest request) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
+                                                     v1::DrainRequest /*request*/) {
     CO_RETURN_IF_ERROR(co_await drain_.Set(true, caller.name));
     co_return WithState<v1::DrainResponse>();
   }
 
   Task<absl::StatusOr<v1::UndrainResponse>> EndDrain(const Caller& caller,
-                                                     v1::UndrainRequest request) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
+                                                     v1::UndrainRequest /*request*/) {
     CO_RETURN_IF_ERROR(co_await drain_.Set(false, caller.name));
     co_return WithState<v1::UndrainResponse>();
   }
 
   Task<absl::StatusOr<v1::GetDrainResponse>> GetDrain(const Caller& /*caller*/,
-                                                      v1::GetDrainRequest request) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
+                                                      v1::GetDrainRequest /*request*/) {
     co_return WithState<v1::GetDrainResponse>();
   }
 
   Task<absl::Status> BackUp(const Caller& caller, v1::CreateBackupRequest request,
                             Sink<v1::CreateBackupResponse> reply) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
     if (const absl::Status may = CheckMayTakeSecrets(caller); request.with_secrets() && !may.ok()) {
       refusals_.Note(caller, "sandboxd.v1.OperationsService.CreateBackup", may);
       co_return may;

@@ -148,7 +148,6 @@ class PortService {
 
   Task<absl::StatusOr<v1::ExposePortResponse>> ExposePort(const Caller& caller,
                                                           v1::ExposePortRequest request) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
     CO_ASSIGN_OR_RETURN(const uint16_t port, ReadPort(request.port()));
     std::optional<nanoseconds> ttl;
     if (request.has_ttl()) {

@@ -52,7 +52,6 @@ class ImageService {
 
   Task<absl::Status> PullImage(const Caller& caller, v1::PullImageRequest request,
                                Sink<v1::PullImageResponse> reply) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
     CO_ASSIGN_OR_RETURN(const ImageReference reference, ImageReference::Parse(request.reference()));
     CO_ASSIGN_OR_RETURN(const RegisteredBackend* const backend,
                         sandboxes_.BackendWith(Capability::kImages, caller, request.backend()));
@@ -78,7 +77,6 @@ class ImageService {
     ImportedBytes bytes = {std::move(messages)};
     CO_ASSIGN_OR_RETURN(bytes.pending, co_await bytes.messages());
     if (!bytes.pending) co_return InvalidField("data", "must be sent");
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(*bytes.pending));
     ImageReference reference;
     if (!bytes.pending->reference().empty()) {
       CO_ASSIGN_OR_RETURN(reference, ImageReference::Parse(bytes.pending->reference()));
@@ -123,7 +121,6 @@ class ImageService {
 
   Task<absl::StatusOr<v1::PruneImagesResponse>> Prune(const Caller& caller,
                                                       v1::PruneImagesRequest request) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
     const Catalog::Choice unused = [](const Asset& image) { return image.users == 0; };
     CO_ASSIGN_OR_RETURN(const auto deleted, co_await catalog_.Delete(caller.name, AssetKind::kImage,
                                                                      caller.tenant, unused));

@@ -39,7 +39,6 @@ class SnapshotService {
 
   Task<absl::StatusOr<v1::CreateSnapshotResponse>> Create(const Caller& caller,
                                                           v1::CreateSnapshotRequest request) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
     CO_RETURN_IF_ERROR(CheckSandboxId(request.sandbox_id()));
     CO_RETURN_IF_ERROR(CheckRequestId(request.request_id()));
     Asset wanted = {.name = request.name(), .request = {.id = request.request_id()}};

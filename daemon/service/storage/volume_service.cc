@@ -27,7 +27,6 @@ class VolumeService {
 
   Task<absl::StatusOr<v1::CreateVolumeResponse>> Create(const Caller& caller,
                                                         v1::CreateVolumeRequest request) {
-    CO_RETURN_IF_ERROR(RefuseUnknownFields(request));
     CO_RETURN_IF_ERROR(CheckName("name", request.name()));
     CO_ASSIGN_OR_RETURN(const RegisteredBackend* const backend,
                         sandboxes_.BackendWith(Capability::kVolumes, caller, request.backend()));

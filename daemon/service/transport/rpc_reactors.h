@@ -18,10 +18,12 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
 #include "base/async/event_loop.h"
+#include "base/status_macros.h"
 #include "daemon/core/error.h"
 #include "daemon/service/grpc_status.h"
 #include "daemon/service/transport/response_bytes.h"
 #include "daemon/service/transport/rpc_call.h"
+#include "daemon/service/transport/unknown_fields.h"
 
 namespace sandboxd {
 
@@ -60,10 +62,13 @@ class Reactor : public GrpcReactor, public Call {
     bytes.Swap(&incoming_);
     std::shared_ptr<google::protobuf::Message> request(route().request_prototype->New());
     grpc::ProtoBufferReader reader(&bytes);
-    if (reader.status().ok() && request->ParseFromZeroCopyStream(&reader)) return request;
-    return Error(
-        Reason::kInvalidArgument, "the request is no valid ", request->GetTypeName(),
-        "; a string field may hold bytes that are not UTF-8, or a value be nested too deep");
+    if (!reader.status().ok() || !request->ParseFromZeroCopyStream(&reader)) {
+      return Error(
+          Reason::kInvalidArgument, "the request is no valid ", request->GetTypeName(),
+          "; a string field may hold bytes that are not UTF-8, or a value be nested too deep");
+    }
+    RETURN_IF_ERROR(RefuseUnknownFields(*request));
+    return request;
   }
 
   bool cancelled() const { return context_->IsCancelled(); }

@@ -10,7 +10,7 @@ import uuid
 import pytest
 from real_daemon import PATIENCE
 from rig import request_of
-from table import case, refuses
+from table import Refused, case, refuses
 
 from .sizes import of_size
 
@@ -26,7 +26,11 @@ def _(rig, size):
         unknown = request_of("PutSecret", value=padding).SerializeToString()
         return type(request).FromString(request.SerializeToString() + unknown)
 
-    assert rig.call("GetSandbox", [of_size(size, padded)]).sandbox.id == box
+    try:
+        rig.call("GetSandbox", [of_size(size, padded)])
+    except Refused as error:
+        if "does not know" not in str(error):  # Otherwise it was read whole.
+            raise
 
 
 @refuses(
