@@ -293,24 +293,24 @@ TEST_F(GatewayTest, ItKeepsTryingWhileTheSandboxIsUnreachable) {
 }
 
 TEST_F(GatewayTest, ConnectionsAreBoundedForOneSandbox) {
-  settings_.max_connections_per_sandbox = 1;
+  settings_.connections_per_sandbox = 1;
   Apply(Allowing({"api.test"}));
   Peer client = Connect("api.test:443");
   const Peer server = AcceptServer();
   EXPECT_THAT(ReceiveHead(*CallProxy("CONNECT api.test:443 HTTP/1.1\r\n\r\n")),
-              AllOf(StartsWith("HTTP/1.1 503"), HasSubstr("egress.max_connections_per_sandbox")));
+              AllOf(StartsWith("HTTP/1.1 503"), HasSubstr("egress.connections_per_sandbox")));
   client.reset();
   EXPECT_EQ(ReceiveAll(*server), "<reset>");
   Connect("api.test:443");
 }
 
 TEST_F(GatewayTest, ConnectionsAreBoundedInAllEvenIfTheySayNothing) {
-  settings_.max_connections = 1;
+  settings_.connections = 1;
   Apply(Allowing({"api.test"}));
   std::vector<Peer> silent(40);
   for (Peer& client : silent) client = CallProxy("");
   EXPECT_EQ(ReceiveAll(*silent.back()), "<reset>");
-  EXPECT_EQ(refusals_.at(0).rule, "egress.max_connections");
+  EXPECT_EQ(refusals_.at(0).rule, "egress.connections");
 }
 
 TEST_F(GatewayTest, AnIdleConnectionIsClosed) {

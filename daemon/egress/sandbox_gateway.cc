@@ -151,10 +151,10 @@ class SandboxGateway final : public Gateway {
 
   std::string_view ExceededLimit() const {
     const EgressSettings& settings = *proxy_.settings;
-    if (admitted_ >= settings.max_connections_per_sandbox) {
-      return "egress.max_connections_per_sandbox";
+    if (admitted_ >= settings.connections_per_sandbox) {
+      return "egress.connections_per_sandbox";
     }
-    return proxy_.connections >= settings.max_connections ? "egress.max_connections" : "";
+    return proxy_.connections >= settings.connections ? "egress.connections" : "";
   }
 
   // Serves a connection until it ends, is cut by Apply or has been idle for too long.

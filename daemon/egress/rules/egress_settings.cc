@@ -218,10 +218,10 @@ absl::Status ReadLimits(ConfigTable& egress, EgressSettings& settings) {
   const auto read = [&](std::string_view key, size_t fallback, int64_t most) {
     return egress.GetInteger(key, static_cast<int64_t>(fallback), 1, most);
   };
-  ASSIGN_OR_RETURN(settings.max_connections,
-                   read("max_connections", settings.max_connections, kMostConnections));
-  ASSIGN_OR_RETURN(settings.max_connections_per_sandbox,
-                   read("max_connections_per_sandbox", settings.max_connections_per_sandbox,
+  ASSIGN_OR_RETURN(settings.connections,
+                   read("connections", settings.connections, kMostConnections));
+  ASSIGN_OR_RETURN(settings.connections_per_sandbox,
+                   read("connections_per_sandbox", settings.connections_per_sandbox,
                         kMostConnectionsPerSandbox));
   for (const auto& [key, timeout] : {std::pair("connect_timeout", &settings.connect_timeout),
                                      {"idle_timeout", &settings.idle_timeout}}) {

@@ -59,8 +59,8 @@ struct EgressSettings {
   // verifying servers, besides the system's. What is inside each block has not been parsed.
   std::string extra_roots;
 
-  size_t max_connections = 4096;
-  size_t max_connections_per_sandbox = 256;
+  size_t connections = 4096;
+  size_t connections_per_sandbox = 256;
   // For the lookup, and again for the connection.
   std::chrono::nanoseconds connect_timeout = std::chrono::seconds(15);
   // For a connection that carries no byte either way.

@@ -35,8 +35,8 @@ TEST(EgressSettingsTest, ReadsEachKey) {
     upstream_proxy = "HTTP://Proxy.test:3128/"
     upstream_bypass = ["*.corp.test"]
     upstream_lookup = "Daemon"
-    max_connections = 7
-    max_connections_per_sandbox = 3
+    connections = 7
+    connections_per_sandbox = 3
     connect_timeout = "2s"
     idle_timeout = "5m"
     [egress.hosts]
@@ -52,8 +52,8 @@ TEST(EgressSettingsTest, ReadsEachKey) {
   EXPECT_EQ(settings.upstream->address, To("proxy.test:3128"));
   EXPECT_TRUE(AnyMatches(settings.upstream->bypass, To("git.corp.test:22")));
   EXPECT_EQ(settings.upstream->lookup, UpstreamProxy::Lookup::kDaemon);
-  EXPECT_EQ(settings.max_connections, 7);
-  EXPECT_EQ(settings.max_connections_per_sandbox, 3);
+  EXPECT_EQ(settings.connections, 7);
+  EXPECT_EQ(settings.connections_per_sandbox, 3);
   EXPECT_EQ(settings.connect_timeout, std::chrono::seconds(2));
   EXPECT_EQ(settings.idle_timeout, std::chrono::minutes(5));
   EXPECT_EQ(settings.hosts.at({.host = To("a.test").host, .port = 0}).size(), 2);
@@ -84,7 +84,7 @@ TEST(EgressSettingsTest, ErrorsNameTheKeyAndTheRemedy) {
            {R"(egress.upstream_credentials_env = "SANDBOXD_TEST_UNSET")", "is not set"},
            {R"(egress.extra_roots = "missing.pem")", "No such file"},
            {R"(egress.idle_timeout = "0s")", "from 1ms"},
-           {R"(egress.max_connections = 0)", "from 1 to"},
+           {R"(egress.connections = 0)", "from 1 to"},
            {"[[policy.egress]]\nhosts = 'a.test'", "effect: is missing"},
            {"\n[[policy.egress]]\neffect = 'deny'", "a.toml:2: policy.egress: it needs hosts"},
            {"[[policy.egress]]\neffect = 'deny'\nhosts = '*'\nmethod = 'GET'", "unknown key"},
