@@ -65,6 +65,22 @@ Ending Explain(const SandboxEntry& entry, Ending found, bool lapsed) {
   return found;
 }
 
+Environment EnvironmentOf(const SandboxEntry& entry) {
+  Environment environment = entry.preparation ? entry.preparation->environment() : Environment();
+  environment.insert(entry.record.spec.environment.begin(), entry.record.spec.environment.end());
+  return environment;
+}
+
+// Leaves the entry without a sandbox if its warm box turns out to be of no use.
+Task<absl::Status> AdoptWarmBox(SandboxEntry& entry, std::chrono::nanoseconds backstop) {
+  entry.sandbox = entry.warm->Adopt();
+  entry.sandbox->SetBackstop(backstop);
+  entry.record.from_pool = (co_await entry.sandbox->AddEnvironment(EnvironmentOf(entry))).ok();
+  if (entry.record.from_pool) co_return absl::OkStatus();
+  entry.sandbox.reset();
+  co_return WithReason(co_await entry.backend->Destroy(entry.record.id));
+}
+
 }  // namespace
 
 void Supervisor::Create(std::shared_ptr<SandboxEntry> entry, AuditedAction action) {
@@ -77,7 +93,8 @@ void Supervisor::Resume(std::shared_ptr<SandboxEntry> entry) {
   switch (record.phase) {
     case Phase::kCreating:
       entry->busy = true;
-      tasks_.Spawn(Discard(entry, absl::AbortedError("the daemon stopped while making it")));
+      tasks_.Spawn(Discard(entry, absl::AbortedError("the daemon stopped while making it"),
+                           /*recorded=*/true));
       return;
     case Phase::kEnding:
       entry->busy = true;
@@ -158,9 +175,16 @@ const std::multiset<std::string>& Supervisor::PendingCreates(const std::string& 
 Task<> Supervisor::Live(std::shared_ptr<SandboxEntry> entry, AuditedAction action) {
   std::multiset<std::string>& pending = pending_creates_[entry->record.backend];
   const auto own = pending.insert(entry->record.tenant);
-  absl::Status status = co_await store_.Commit({.put = entry->record});
-  const bool recorded = status.ok();
-  if (recorded) status = co_await Place(*entry);
+  const bool is_warm = entry->warm != nullptr;
+  absl::Status status;
+  if (is_warm) status = co_await AdoptWarmBox(*entry, leases_.Backstop(entry->record.lease.length));
+  // A warm box is made already, and the next daemon destroys one that has no record.
+  bool recorded = false;
+  if (status.ok() && (!entry->sandbox || entry->preparation)) {
+    status = co_await store_.Commit({.put = entry->record});
+    recorded = status.ok();
+  }
+  if (status.ok()) status = co_await Place(*entry);
   // A preparation may be long, and must not keep others from being made.
   pending.erase(own);
   if (status.ok() && entry->preparation) status = co_await Prepare(*entry, leases_, store_);
@@ -168,13 +192,13 @@ Task<> Supervisor::Live(std::shared_ptr<SandboxEntry> entry, AuditedAction actio
   entry->warm.reset();
   if (status.ok()) status = co_await HandOut(*entry);
   action.Finish(status);
-  if (!recorded) {
+  if (!recorded && !is_warm) {
     entry->create_failure = std::move(status);
     entry->uses.clear();
     index_.Remove(*entry);
     entry->SetBusy(false);
   } else if (!status.ok()) {
-    tasks_.Spawn(Discard(entry, std::move(status)));
+    tasks_.Spawn(Discard(entry, std::move(status), recorded));
   } else {
     entry->SetBusy(false);
     Log(LogLevel::kInfo, "sandbox created",
@@ -185,23 +209,10 @@ Task<> Supervisor::Live(std::shared_ptr<SandboxEntry> entry, AuditedAction actio
 
 Task<absl::Status> Supervisor::Place(SandboxEntry& entry) {
   SandboxRecord& record = entry.record;
-  SandboxSpec spec = record.spec;
-  if (entry.preparation) {
-    for (const auto& [name, value] : entry.preparation->environment()) {
-      spec.environment[name] = value;
-    }
-  }
-  const std::chrono::nanoseconds backstop = leases_.Backstop(record.lease.length);
-  if (entry.warm) {
-    entry.sandbox = entry.warm->Adopt();
-    entry.sandbox->SetBackstop(backstop);
-    record.from_pool = (co_await entry.sandbox->AddEnvironment(spec.environment)).ok();
-    if (!record.from_pool) {
-      entry.sandbox.reset();
-      CO_RETURN_IF_ERROR(WithReason(co_await entry.backend->Destroy(record.id)));
-    }
-  }
-  if (!record.from_pool) {
+  if (!entry.sandbox) {
+    SandboxSpec spec = record.spec;
+    spec.environment = EnvironmentOf(entry);
+    const std::chrono::nanoseconds backstop = leases_.Backstop(record.lease.length);
     auto made = co_await entry.backend->Create(record.id, std::move(spec), backstop);
     if (!made.ok()) co_return WithReason(made.status());
     entry.sandbox = *std::move(made);
@@ -286,7 +297,7 @@ Task<> Supervisor::End(std::shared_ptr<SandboxEntry> entry) {
   Log(LogLevel::kInfo, "sandbox ended", {{"sandbox", record.id}, {"cause", record.ending.message}});
 }
 
-Task<> Supervisor::Discard(std::shared_ptr<SandboxEntry> entry, absl::Status cause) {
+Task<> Supervisor::Discard(std::shared_ptr<SandboxEntry> entry, absl::Status cause, bool recorded) {
   Log(LogLevel::kWarning, "sandbox could not be created",
       {{"sandbox", entry->record.id}, {"error", cause.message()}});
   entry->create_failure = std::move(cause);
@@ -299,7 +310,7 @@ Task<> Supervisor::Discard(std::shared_ptr<SandboxEntry> entry, absl::Status cau
     entry->uses.clear();
   }
   Change change = {.erase = {entry->record.id}};
-  co_await store_.CommitEventually(std::move(change));
+  if (recorded) co_await store_.CommitEventually(std::move(change));
   index_.Remove(*entry);
   entry->SetBusy(false);
 }

@@ -55,7 +55,7 @@ class Supervisor {
   Task<absl::Status> HandOut(SandboxEntry& entry);
   Task<> Watch(std::shared_ptr<SandboxEntry> entry, bool lapsed);
   Task<> End(std::shared_ptr<SandboxEntry> entry);
-  Task<> Discard(std::shared_ptr<SandboxEntry> entry, absl::Status cause);
+  Task<> Discard(std::shared_ptr<SandboxEntry> entry, absl::Status cause, bool recorded);
 
   SandboxIndex& index_;
   LeaseKeeper& leases_;
