@@ -120,7 +120,7 @@ class ImageService {
   }
 
   Task<absl::StatusOr<v1::PruneImagesResponse>> Prune(const Caller& caller,
-                                                      v1::PruneImagesRequest request) {
+                                                      v1::PruneImagesRequest /*request*/) {
     const Catalog::Choice unused = [](const Asset& image) { return image.users == 0; };
     CO_ASSIGN_OR_RETURN(const auto deleted, co_await catalog_.Delete(caller.name, AssetKind::kImage,
                                                                      caller.tenant, unused));
