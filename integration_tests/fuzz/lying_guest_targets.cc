@@ -12,12 +12,14 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "backends/guest/client/guest_sandbox.h"
 #include "backends/guest/protocol/calls.h"
 #include "backends/guest/protocol/staged_part.h"
 #include "backends/hosted/staged_files.h"
 #include "base/async/task_group.h"
 #include "base/status_macros.h"
+#include "daemon/code/reply.h"
 #include "daemon/core/ports.h"
 #include "integration_tests/fuzz/models.h"
 #include "integration_tests/fuzz/target.h"
@@ -362,6 +364,57 @@ std::string Step(VictimsCall call, const std::string& answer, const std::string&
   return BigEndian(number + (part.empty() ? 0 : kStaged)) + Counted(answer) + Counted(part);
 }
 
+// The interpreter in the sandbox may lie too. An input is a pace, and then both of its outputs.
+bool RunKernelReply(std::string_view input) {
+  constexpr size_t kRoom = 700;
+  const auto read = [](std::string_view bytes, size_t pace) {
+    Reply reply("t", kRoom);
+    for (const OutputStream stream : {OutputStream::kStdout, OutputStream::kStderr}) {
+      for (Tape rest(bytes); !rest.empty();) reply.Add(stream, rest.Take(pace));
+    }
+    return reply;
+  };
+  Tape tape(input);
+  const size_t pace = tape.Pace();
+  const Reply whole = read(tape.rest(), SIZE_MAX);
+  const Reply cut = read(tape.rest(), pace);
+  CHECK(cut.complete() == whole.complete() && cut.out().data == whole.out().data &&
+        cut.out().dropped_bytes == whole.out().dropped_bytes &&
+        cut.results_dropped_bytes() == whole.results_dropped_bytes());
+  CHECK(std::ranges::equal(cut.results(), whole.results(), [](const auto& a, const auto& b) {
+    return a.is_value == b.is_value && a.text == b.text && a.data == b.data;
+  }));
+  size_t kept = cut.out().data.size() + cut.err().data.size();
+  for (const RichResult& result : cut.results()) {
+    CHECK(IsUtf8(result.text));
+    kept += result.text.size();
+    for (const auto& [type, data] : result.data) {
+      CHECK(IsUtf8(type));
+      kept += type.size() + data.size();
+    }
+  }
+  CHECK(kept <= kRoom && IsUtf8(cut.Field("error", "name")));
+  return cut.complete();
+}
+
+Target KernelReplyTarget() {
+  const auto frame = [](const char* kind, std::string_view payload = "") {
+    return absl::StrCat(std::string(1, '\0'), "sandboxd:t", kind,
+                        absl::Hex(payload.size(), absl::kZeroPad4), payload);
+  };
+  const auto answer = [&](const char* record, const char* field, std::string_view data) {
+    return frame("B") + "printed" + frame("R", record) + frame("F", field) + frame("D", data) +
+           frame("C") + frame("E");
+  };
+  return {"kernel_reply",
+          RunKernelReply,
+          {Paced(1, answer("value", "text/plain", std::string(200, '\xFF'))),
+           Paced(7, answer("display", "image/png", std::string(300, 'a'))),
+           Paced(3, "before" + answer("error", "name", "a\xC3") + "after"),
+           Paced(9, frame("B") + std::string(800, 'a') + frame("E"))},
+          {Paced(1, frame("E")), Paced(2, frame("B") + frame("D", "cut").substr(0, 17))}};
+}
+
 }  // namespace
 
 Targets LyingGuestTargets() {
@@ -379,7 +432,7 @@ Targets LyingGuestTargets() {
   const auto changed = [](const char* path) {
     return Item(std::vector<FileChange>{{.path = path}});
   };
-  return {{
+  const Target lying_guest = {
       "lying_guest",
       RunLyingGuest,
       {hello + Step(AttachTo, Item(running) + Item(Output{.offset = 4}, "out") + Done(exited)),
@@ -410,7 +463,8 @@ Targets LyingGuestTargets() {
        hello + Step(WatchADirectory, changed("../a") + Done()),
        hello + Step(WatchADirectory, changed("/a") + Done()),
        hello + Step(Measure, Done(Usage{.cpu_time = std::chrono::seconds(-1)}))},
-  }};
+  };
+  return {lying_guest, KernelReplyTarget()};
 }
 
 }  // namespace sandboxd::fuzz
