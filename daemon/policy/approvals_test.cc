@@ -218,6 +218,19 @@ TEST_F(ApprovalsTest, RemembersOnlyTheVerySameAction) {
   for (const Question& other : others) EXPECT_FALSE(Ask(other).result);
 }
 
+TEST_F(ApprovalsTest, PendingDetailsAreBoundedInEachScope) {
+  limits_.pending_bytes = {.per_sandbox = 150'000, .per_tenant = 250'000, .in_all = 350'000};
+  const auto ask = [&](const char* sandbox, const char* tenant) -> Waiting& {
+    return Ask(About(std::string(100'000, 'a'), sandbox, tenant));
+  };
+  EXPECT_FALSE(ask("sb-1", "a").result);
+  EXPECT_THAT(ask("sb-1", "a").Result(), FailsWith(Reason::kLimitReached, "this sandbox"));
+  EXPECT_FALSE(ask("sb-2", "a").result);
+  EXPECT_THAT(ask("sb-3", "a").Result(), FailsWith(Reason::kLimitReached, "this tenant"));
+  EXPECT_FALSE(ask("sb-4", "b").result);
+  EXPECT_THAT(ask("sb-5", "b").Result(), FailsWith(Reason::kLimitReached, "the daemon"));
+}
+
 TEST_F(ApprovalsTest, WhatIsRememberedIsBoundedAndRunsOut) {
   limits_.remembered.per_sandbox = 1;
   ASSERT_THAT(Approve(Ask(About("a")), CallerNamed("bob"), milliseconds(1)), IsOk());
@@ -242,6 +255,14 @@ TEST_F(ApprovalsTest, WhatIsPendingIsBounded) {
   EXPECT_THAT(Ask(About("f", "sb-5", "other")).Result(), refused("the daemon"));
   ASSERT_THAT(Deny(first), IsOk());
   EXPECT_FALSE(Ask(About("g")).result);
+}
+
+TEST_F(ApprovalsTest, SettledOnesAreKeptWithinASize) {
+  limits_.board.settled_bytes = 250'000;
+  for (const size_t kept : {1U, 2U, 2U}) {
+    ASSERT_THAT(Deny(Ask(About(std::string(100'000, 'a')))), IsOk());
+    EXPECT_THAT(List(), SizeIs(kept));
+  }
 }
 
 TEST_F(ApprovalsTest, SettledOnesAreKeptWithinACountAndATime) {

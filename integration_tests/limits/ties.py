@@ -11,7 +11,6 @@ AUDIT = "daemon/audit/audit_trail_test.cc:"
 CASES = "integration_tests/limits/cases/"
 CONTRACT = "integration_tests/contract/"
 GATEWAY = "daemon/egress/gateway_test.cc:"
-LISTENERS = "daemon/service/transport/listeners_test.cc:BoundsEachPeerAndAll"
 PORTS = "integration_tests/ports/connect_test.cc:AreBoundedAndRecorded"
 PREVIEWS = "integration_tests/ports/preview_test.cc:AreBoundedAndPaged"
 PYTHON = "clients/python/tests/core/"
@@ -45,24 +44,11 @@ TIES = {
             "test_a_client_that_never_reads_holds_up_only_its_tenants_large_responses"
         ),
     ),
-    "Connections, each for TCP, for known local users and for unknown ones": (
-        LISTENERS,
-    ),
-    "Connections of one uid, IPv4 address or IPv6 /64": (LISTENERS,),
     "Sandboxes that have not ended": (
         SCENARIOS + "startup_test.cc:TheBoundOnSandboxesHoldsUnderParallelCreates",
     ),
     "Sandboxes that one backend is making": (
         "integration_tests/plugin/test_faults.py:test_hung_creates_use_up_only_their_own_backends_limit",
-    ),
-    "Memory of a sandbox that asks for none": (
-        CONTRACT + "limits_test.cc:TheMemoryLimitStopsAHog",
-    ),
-    "Processes and threads of a sandbox that asks for none": (
-        CONTRACT + "limits_test.cc:TheProcessLimitStopsAStormThatCanThenBeKilled",
-    ),
-    "Disk of a sandbox that asks for none": (
-        CONTRACT + "limits_test.cc:AFullDiskKeepsOldContentsAndRecovers",
     ),
     "Request ids of creates that are remembered for an hour": (
         "daemon/store/store_test.cc:KeepsOnlyTheNewestRequestIds",
@@ -164,38 +150,26 @@ TIES = {
         "daemon/policy/approvals.h:bytes_of_one",
     ),
     "Pending details of a sandbox, a tenant and the daemon": (
-        APPROVALS + "WhatIsPendingIsBounded",
+        APPROVALS + "PendingDetailsAreBoundedInEachScope",
         f"daemon/policy/approvals.h:@Limits.pending_bytes {THREE_SCOPES}",
     ),
     "Remembered approvals of a sandbox, a tenant and the daemon": (
         APPROVALS + "WhatIsRememberedIsBoundedAndRunsOut",
         f"daemon/policy/approvals.h:@Limits.remembered {THREE_SCOPES}",
     ),
-    "Watches of approvals, of a tenant and the daemon": (
-        APPROVALS + "WatchesSeeEachStepAndAreBounded",
-        "daemon/policy/approval_board.h:@Limits.watchers per_tenant in_all",
-    ),
     "Settled approvals that stay listed, and their details": (
-        APPROVALS + "SettledOnesAreKeptWithinACountAndATime",
+        f"{APPROVALS}SettledOnesAreKeptWithinACountAndATime {APPROVALS}SettledOnesAreKeptWithinASize",
         "daemon/policy/approval_board.h:settled settled_bytes",
     ),
     "Tokens of a tenant, and as many limited ones": (
         "daemon/auth/callers_test.cc:TokensAreBoundedAndLimitedOnesCountApart",
         "daemon/auth/tokens.h:kMaxPerTenant",
     ),
-    "Records a minute of calls refused for their credentials: of all strangers, and of a tenant": (
-        "daemon/auth/callers_test.cc:RefusalsBeyondTheAllowanceAreCountedAndThenRecordedAgain",
-        "daemon/auth/refusal_log.h:kUnauthenticatedPerPeriod kTenantPerPeriod",
-    ),
     "Records a second of one caller's other refusals": (
         AUDIT + "AFloodOfRefusalsIsCountedAndCrowdsNobodyOut",
     ),
     "A file of the audit trail": (AUDIT + "KeepsTheNewestFilesAndStaysIntact",),
     "Files of the audit trail": (AUDIT + "KeepsTheNewestFilesAndStaysIntact",),
-    "The details of an audit record": (
-        "daemon/audit/record_text_test.cc:ALongValueIsCutWithAHashAndLeavesRoomForTheNext",
-        "daemon/audit/record_text.h:kDetailBytes",
-    ),
     "Audit records that wait for a full disk": (
         AUDIT + "WhatWaitsIsBoundedAndRefusalsLeaveRoomInIt",
         "daemon/audit/chained_trail.cc:kMaxWaitingBytes",

@@ -1,13 +1,16 @@
 """Every call, its callers, and the listeners."""
 
 import contextlib
+import json
 import os
 import re
 import select
 import socket
+import ssl
 import uuid
 
 import pytest
+from operating import issue
 from real_daemon import PATIENCE
 from rig import request_of
 from table import Refused, case, refuses
@@ -106,6 +109,31 @@ def is_served(connection):
     return False
 
 
+@case("Connections, each for TCP, for known local users and for unknown ones")
+@case("Connections of one uid, IPv4 address or IPv6 /64")
+def _(rig, row):
+    issue(rig.folder, "server")
+    config = f"""
+        {row.key} = 3
+        tls = {{certificate = "{rig.folder}/server.pem", key = "{rig.folder}/server.key"}}
+        callers = [{{token_sha256 = "{"0" * 64}"}}]"""
+    with (
+        rig.another(config, tcp=True) as other,
+        contextlib.ExitStack() as held,
+    ):
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+        tls.set_alpn_protocols(["h2"])
+
+        def connect():
+            plain = socket.create_connection(other.tcp_address().split(":"), PATIENCE)
+            return held.enter_context(tls.wrap_socket(held.enter_context(plain)))
+
+        assert all(is_served(connect()) for _ in range(3))
+        with pytest.raises((ssl.SSLEOFError, ssl.SSLZeroReturnError, ConnectionError)):
+            connect()
+
+
 @case("Connected local users who are known only by a group")
 def _(rig, row):
     if os.geteuid() != 0:
@@ -202,6 +230,29 @@ def _(rig, count):
         )
 
 
+@case(
+    "The most that the config may allow one sandbox, of outbound and of inbound connections"
+)
+def _(rig, row):
+    keys = ("egress.max_connections_per_sandbox", "ports.connections_per_sandbox")
+    for key, most in zip(keys, row.values, strict=True):
+        rig.check_config(f"{key} = {most}")
+        with row.refusal(str(most)):
+            rig.check_config(f"{key} = {most + 1}")
+
+
+@case("A secret's header, variable or placeholder")
+def _(rig, row):
+    def put(field, size):
+        secret = {"name": "long", **SECRET, field: "A" * size}
+        rig.call("PutSecret", secret=secret, value="made-up-value")
+
+    for field in ("header", "variable", "placeholder"):
+        put(field, row.value)
+        with row.refusal(field):
+            put(field, row.value + 1)
+
+
 @refuses("A token in a `token_file`", "must hold one token")
 def _(rig, length):
     rig.check_config(f'[[callers]]\ntoken_file = "{rig.file("token", "t" * length)}"')
@@ -212,6 +263,42 @@ def _(rig, size):
     rig.call("CreateToken", description="d" * size)
 
 
+def records(rig, **query):
+    responses = rig.call("ReadAudit", **query)
+    return [json.loads(line) for each in responses for line in each.records]
+
+
+@case(
+    "Records a minute of calls refused for their credentials: of all strangers, and of a tenant"
+)
+def _(rig, row):
+    with rig.another("") as other:
+        tokens = {"": "made-up", "default": other.call("CreateToken").text}
+        for (tenant, token), most in zip(tokens.items(), row.values, strict=True):
+            for _ in range(most + 1):
+                with pytest.raises(Refused, match="UNAUTHENTICATED|PERMISSION_DENIED"):
+                    other.call("CreateTenant", token=token, tenant={"name": "a"})
+            kept = [
+                record
+                for record in records(other, actions=["call"])
+                if record.get("tenant", "") == tenant and "method" in record["details"]
+            ]
+            assert len(kept) == most
+
+
+@case("The details of an audit record")
+def _(rig, row):
+    def details_of(*words):
+        box = rig.create()
+        rig.run(box, argv=["true", *words])
+        record = records(rig, sandbox_id=box, actions=["exec"])[0]
+        return json.dumps(record["details"], separators=(",", ":"))
+
+    assert (word := "x" * (row.value // 8)) in details_of(word)
+    for words in (["x" * (row.value + 1)], ["\x01" * 1000] * 1000):
+        assert len(cut := details_of(*words)) <= row.value and "cut_" in cut
+
+
 @refuses("The `last` records that a query asks for", "last")
 def _(rig, count):
     assert rig.call("ReadAudit", last=count, actions=["daemon.start"])
@@ -220,3 +307,8 @@ def _(rig, count):
 @refuses("Actions or outcomes in that query", "actions")
 def _(rig, count):
     assert rig.call("ReadAudit", last=1, actions=[f"a{i}" for i in range(count)])
+
+
+@refuses("Another filter of that query", "caller")
+def _(rig, size):
+    assert records(rig, caller="c" * size) == []

@@ -221,3 +221,17 @@ def _(rig, row):
     assert number_of("first") == first
     number_of("extra")
     assert number_of("first") == first + row.value + 1
+
+
+@case("Finished commands that a sandbox remembers")
+def _(rig, row):
+    true = {"sandbox_id": rig.create(), "command": {"argv": ["true"]}}
+    oldest = {
+        "sandbox_id": true["sandbox_id"],
+        "exec_id": rig.call("Run", **true).exec.id,
+    }
+    rig.call_many("Run", [true] * (row.value - 1))
+    rig.call("Wait", **oldest)
+    rig.call("Run", **true)
+    with row.refusal("EXEC_NOT_FOUND"):
+        rig.call("Wait", **oldest)

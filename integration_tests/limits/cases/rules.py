@@ -1,5 +1,7 @@
 """Rules on commands and files, and approvals."""
 
+import shlex
+
 import pytest
 from real_daemon import eventually
 from rig import outcome
@@ -25,6 +27,60 @@ def _(rig, count):
 @refuses("Their patterns and users", "patterns and users")
 def _(rig, count):
     denying(rig, [[f"tool{i} *" for i in range(count)]])
+
+
+@refuses("Shells within shells that a rule looks into", "POLICY_DENIED")
+def _(rig, levels):
+    rule = {"effect": v1.RULE_EFFECT_DENY, "commands": ["git push*"]}
+    argv = ["true"]
+    for _ in range(levels):
+        argv = ["sh", "-c", shlex.join(argv)]
+    rig.run(rig.create(policy={"exec_rules": [rule]}), argv=argv)
+
+
+def decide(rig, **fields):
+    box = rig.create(policy={"exec_default": v1.RULE_EFFECT_ASK})
+    token = rig.call("CreateToken").text  # Nobody may approve their own request.
+    held = rig.begin("Run", token=token, sandbox_id=box, command={"argv": ["true"]})
+    (asked,) = eventually(lambda: rig.call("ListApprovals", sandbox_id=box).approvals)
+    rig.call(
+        "DecideApproval", approval_id=asked.id, decision=v1.DECISION_APPROVE, **fields
+    )
+    assert outcome(held).exec.result.outcome == v1.OUTCOME_EXITED
+
+
+refuses("An approver's comment", "comment")(
+    lambda rig, size: decide(rig, comment="c" * size)
+)
+refuses("The time for which an approval is remembered", "remember")(
+    lambda rig, seconds: decide(rig, remember={"seconds": seconds})
+)
+
+
+@case("Watches of approvals, of a tenant and the daemon")
+def _(rig, row):
+    of_tenant, of_daemon = row.values
+    with rig.another("") as other:
+        watches = []
+
+        def new_approver():
+            name = other.call(
+                "CreateTenant", tenant={"name": f"t{len(watches)}"}
+            ).tenant.name
+            return other.call("CreateToken", tenant=name, roles=[v1.ROLE_APPROVER]).text
+
+        while len(watches) < of_daemon:
+            token = new_approver()
+            begun = [
+                other.begin("WatchApprovals", token=token) for _ in range(of_tenant)
+            ]
+            watches += begun
+            for watch in begun:
+                next(watch)
+            with row.refusal("this tenant"):
+                other.call("WatchApprovals", token=token)
+        with row.refusal("the daemon"):
+            other.call("WatchApprovals", token=new_approver())
 
 
 @case("Held uploads of a sandbox, a tenant and the daemon, in multiples of that")

@@ -10,6 +10,33 @@ from table import Refused, case, refuses
 from .sizes import nested, of_size, shares
 
 
+@case("Memory of a sandbox that asks for none")
+def _(rig, row):
+    with rig.another(f'{row.key} = "32M"') as other:
+        box = other.create()
+        other.sh(box, "dd if=/dev/zero of=/dev/null bs=16M count=1")
+        with row.refusal("OUT_OF_MEMORY"):
+            other.sh(box, "exec dd if=/dev/zero of=/dev/null bs=33M count=1")
+
+
+@case("Processes and threads of a sandbox that asks for none")
+def _(rig, row):
+    with rig.another(f"{row.key} = 16") as other:
+        within, past = other.create(), other.create()
+        other.sh(within, "sleep infinity & " * 12)
+        with row.refusal("fork"):
+            other.sh(past, "sleep infinity & " * 16)
+
+
+@case("Disk of a sandbox that asks for none")
+def _(rig, row):
+    with rig.another(f'{row.key} = "16M"') as other:
+        box = other.create()
+        other.sh(box, "head -c 8M /dev/zero >a")
+        with row.refusal("No space"):
+            other.sh(box, f"head -c {(16 << 20) + 1} /dev/zero >a")
+
+
 def asking_for(field):
     def attempt(rig, amount):
         box = rig.create(resources={field: amount})
@@ -122,6 +149,19 @@ def _(rig, count):
         manifest={"entries": [{"path": f"{i}", "file": {}} for i in range(count)]}
     )
     assert rig.sh(box, "ls").count(b"\n") == count
+
+
+@case("The URL, ref or subdirectory of a repository")
+def _(rig, row):
+    def clone(size):
+        git = {"url": "https://git.invalid/".ljust(size, "a")}
+        rig.create(manifest={"entries": [{"path": "a", "git": git}]})
+
+    with pytest.raises(Refused, match="git.invalid") as within:  # It has no network.
+        clone(row.value)
+    assert "at most" not in str(within.value)
+    with row.refusal(f"at most {row.value}"):
+        clone(row.value + 1)
 
 
 @refuses("Setup commands", "manifest.setup")

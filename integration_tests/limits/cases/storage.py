@@ -111,6 +111,11 @@ def _(rig, size):
     rig.create(image=load(rig, saved(config=config_of(config={"Env": variables}))))
 
 
+@refuses("The name of an image, without its registry", "a name has")
+def _(rig, length):
+    rig.create(image=load(rig, saved(), "made/".ljust(length, "n")))
+
+
 @refuses("The tag of an image", "a tag has")
 def _(rig, length):
     rig.create(image=load(rig, saved(), "made:" + "t" * length))

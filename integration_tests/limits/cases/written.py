@@ -50,6 +50,12 @@ def _(rig, size):
     assert "made-up" in with_description(rig, commented(size, 'model = "made-up"'))
 
 
+@refuses("A prompt or a cell that `sandboxctl` reads", "larger than")
+def _(rig, size):
+    plan = ["agent", "run", "--agent", "codex", "--dry-run", "-"]
+    rig.ctl(*plan, input=b"x" * size)
+
+
 def padded_certificate(rig, size):
     issue(rig.folder, "server")
     return rig.file(
