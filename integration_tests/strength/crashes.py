@@ -8,6 +8,7 @@ import random
 import re
 import secrets
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -91,13 +92,16 @@ class Trial:
     def crash(self, most_kills: int) -> int:
         """Kills it under load, and perhaps as it starts again. Returns how often."""
 
+        killing = threading.Event()
+
         def kill_soon() -> None:
             try:
                 time.sleep(self._random.uniform(0, _LONGEST_LOAD_SECONDS))
             finally:
+                killing.set()
                 self._kill("under load")
 
-        self._side_by_side(ModelledClient.work, kill_soon)
+        self._side_by_side(lambda client: client.work(killing), kill_soon)
         kills = 1
         while kills < most_kills and self._random.random() < _SHARE_OF_KILLS_IN_A_START:
             self.crash_in_a_start()

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import itertools
 import random
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -65,14 +66,18 @@ class ModelledClient:
         self._cut: Step | None = None
         self._repeating = False
 
-    def work(self) -> None:
-        """Takes steps until the daemon dies."""
+    def work(self, killing: threading.Event) -> None:
+        """Takes steps until the daemon dies. No call may fail before `killing` is set."""
         while True:
             self._cut = self._choose()
             try:
                 self.take(self._cut)
             except grpc.RpcError as error:
-                if reason_of(error) or error.code() == _TOO_SLOW:
+                if (
+                    not killing.is_set()
+                    or reason_of(error)
+                    or error.code() == _TOO_SLOW
+                ):
                     raise
                 return
             self._cut = None
@@ -284,6 +289,7 @@ class ModelledClient:
             # A connection does not outlive the daemon.
             if not self._repeating and not done.stdout.endswith(BODY):
                 raise Fault(f"{box.id} could not reach its host: {done}")
+            self._on_record("exec", box.id, done.exec.id)
             self._on_record_afterwards("egress.connect", box.id)
 
         return fetch
