@@ -234,7 +234,7 @@ def _(rig, count):
     "The most that the config may allow one sandbox, of outbound and of inbound connections"
 )
 def _(rig, row):
-    keys = ("egress.max_connections_per_sandbox", "ports.connections_per_sandbox")
+    keys = ("egress.connections_per_sandbox", "ports.connections_per_sandbox")
     for key, most in zip(keys, row.values, strict=True):
         rig.check_config(f"{key} = {most}")
         with row.refusal(str(most)):
