@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "backends/docker/stored.h"
 #include "daemon/testing/fixtures.h"
 
 namespace sandboxd::docker {
@@ -76,6 +77,27 @@ TEST(DockerSurvey, RefusesAnEngineThatCannotConfineOrRunTheGuest) {
   EXPECT_THAT(OfferOf(R"({"SecurityOptions": ["name=seccomp,profile=unconfined"]})").checks,
               HasFailed("filters no system calls"));
   EXPECT_THAT(OfferOf("{}", "arm64").checks, HasFailed("linux/arm64"));
+}
+
+// State folders hold this text, so every later version must read it.
+TEST(DockerStored, ReadsTheFirstFormatAndWritesItBack) {
+  const std::string handle = R"({
+    "version": 1, "id": "0123abcd", "name": "sha256:aa", "bytes": 5000000000,
+    "config_digest": "sha256:bb", "user": "node", "working_directory": "/app",
+    "environment": {"A": "b"}})";
+  Holds holds;
+  const absl::StatusOr<Stored> stored = Stored::FromHandle(handle, holds);
+  ASSERT_THAT(stored, IsOk());
+  EXPECT_TRUE(holds.Has("0123abcd"));
+  EXPECT_EQ(stored->name, "sha256:aa");
+  EXPECT_EQ(stored->size_bytes(), 5'000'000'000);
+  EXPECT_EQ(stored->config_digest, "sha256:bb");
+  EXPECT_EQ(stored->defaults.user, "node");
+  EXPECT_EQ(stored->defaults.working_directory, "/app");
+  EXPECT_EQ(stored->defaults.environment, (Environment{{"A", "b"}}));
+  EXPECT_EQ(Json::parse(stored->Handle()), Json::parse(handle));
+  EXPECT_THAT(Stored::FromHandle(R"({"version": 1000, "name": "a"})", holds),
+              FailsWith(Reason::kBackendFailed, "newer sandboxd"));
 }
 
 }  // namespace

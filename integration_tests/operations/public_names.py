@@ -1,13 +1,16 @@
 """The names that scripts and dashboards rely on, and that `buf breaking` cannot see."""
 
+import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from operating import issue, ok, run
+from real_daemon import PATIENCE, Daemon
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -99,6 +102,44 @@ def _audit_actions():
         yield from (f"action {action}" for action in re.findall(r"`([\w.]+)`", actions))
 
 
+def _mcp_tools(ctl):
+    """With their arguments, and the type of each."""
+    hello = {"method": "initialize", "params": {"protocolVersion": "2025-03-26"}}
+    lines = (
+        json.dumps({"jsonrpc": "2.0", "id": number, **request}) + "\n"
+        for number, request in enumerate([hello, {"method": "tools/list"}])
+    )
+    printed = subprocess.check_output(
+        [*ctl, "mcp"], input="".join(lines), text=True, timeout=PATIENCE
+    )
+    for tool in json.loads(printed.splitlines()[1])["result"]["tools"]:
+        yield f"tool {tool['name']}"
+        for name, argument in tool["inputSchema"]["properties"].items():
+            yield f"tool {tool['name']} {name} {argument['type']}"
+
+
+def _file_keys(ctl, file):
+    """`sandboxctl` lists the keys of a table when it finds an unknown one there."""
+    manifest = ["create", "--manifest", file]
+    agent = ["agent", "run", "--agent", "codex", "--dry-run", "Go.", "-f", file]
+    for prefix, words, header in (
+        ("manifest ", manifest, ""),
+        ("manifest entries.", manifest, "[[entries]]"),
+        ("manifest setup.", manifest, "[[setup]]"),
+        ("agent ", agent, ""),
+        ("agent mcp_servers.NAME.", agent, "[mcp_servers.a]"),
+    ):
+        file.write_text(f"{header}\nunknown = 1")
+        (keys,) = re.findall(r"unknown key .* takes (.*)", run([*ctl, *words]).stderr)
+        yield from (prefix + key for key in keys.split(", "))
+
+
+def _names_of_the_client():
+    with Daemon() as daemon:
+        ctl = ["sandboxctl", "--address", daemon.address]
+        return [*_mcp_tools(ctl), *_file_keys(ctl, daemon.folder / "written.toml")]
+
+
 def public_names():
     """Each is its kind and its name, such as `flag sandboxctl exec --timeout`."""
     kinds = (
@@ -108,5 +149,6 @@ def public_names():
         _metrics(),
         _reasons(),
         _audit_actions(),
+        _names_of_the_client(),
     )
     return {" ".join(name.split()) for kind in kinds for name in kind}

@@ -8,7 +8,9 @@
 #include <functional>
 #include <utility>
 
+#include "absl/strings/escaping.h"
 #include "backends/guest/client/guest_fixture.h"
+#include "backends/guest/client/guest_link.h"
 #include "backends/guest/protocol/calls.h"
 #include "backends/guest/protocol/multiplexer.h"
 #include "backends/guest/protocol/network_rules.h"
@@ -69,6 +71,16 @@ TEST_F(RealGuestTest, ADialDisplacesTheOneBefore) {
   const auto sandbox = Await(MeetGuest(NewBox(), config_.key, ""));
   ASSERT_TRUE(sandbox.ok());
   EXPECT_TRUE(Closes(*first));
+}
+
+// State folders hold this text, so every later version must read it.
+TEST_F(RealGuestTest, IsRejoinedByAHandleOfTheFirstFormat) {
+  const auto met = Await(MeetGuest(NewBox(), config_.key, ""));
+  ASSERT_TRUE(met.ok());
+  const std::string boot_id = absl::BytesToHexString((*met)->link().description().boot_id);
+  const auto sandbox = RejoinGuest(NewBox(), {.handle = "1 " + config_.key + " " + boot_id});
+  ASSERT_TRUE(sandbox.ok());
+  EXPECT_TRUE(Await((*sandbox)->files().Stat({"."}, false)).ok());
 }
 
 TEST_F(RealGuestTest, AnotherBootIdIsAnotherSandbox) {
