@@ -240,6 +240,20 @@ TEST_F(ApprovalsTest, WhatIsRememberedIsBoundedAndRunsOut) {
               FailsWith(Reason::kLimitReached, "without `remember`"));
 }
 
+TEST_F(ApprovalsTest, WhatIsRememberedIsBoundedInEachScope) {
+  limits_.remembered = {.per_sandbox = 1, .per_tenant = 2, .in_all = 3};
+  const auto remember = [&](const char* text, const char* sandbox, const char* tenant) {
+    return Approve(Ask(About(text, sandbox, tenant)), CallerNamed("bob", tenant), hours(1));
+  };
+  const auto refused = [](const char* text) { return FailsWith(Reason::kLimitReached, text); };
+  EXPECT_THAT(remember("a", "sb-1", "acme"), IsOk());
+  EXPECT_THAT(remember("b", "sb-1", "acme"), refused("this sandbox"));
+  EXPECT_THAT(remember("c", "sb-2", "acme"), IsOk());
+  EXPECT_THAT(remember("d", "sb-3", "acme"), refused("this tenant"));
+  EXPECT_THAT(remember("e", "sb-4", "other"), IsOk());
+  EXPECT_THAT(remember("f", "sb-5", "other"), refused("the daemon"));
+}
+
 TEST_F(ApprovalsTest, WhatIsPendingIsBounded) {
   limits_.pending = {.per_sandbox = 1, .per_tenant = 2, .in_all = 3};
   limits_.pending_bytes.per_sandbox = 10'000;

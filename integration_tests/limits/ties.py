@@ -11,9 +11,12 @@ AUDIT = "daemon/audit/audit_trail_test.cc:"
 CASES = "integration_tests/limits/cases/"
 CONTRACT = "integration_tests/contract/"
 GATEWAY = "daemon/egress/gateway_test.cc:"
+PLUGIN_REPLY = "integration_tests/plugin/test_faults.py:test_a_reply_is_bounded"
 PORTS = "integration_tests/ports/connect_test.cc:AreBoundedAndRecorded"
 PREVIEWS = "integration_tests/ports/preview_test.cc:AreBoundedAndPaged"
 PYTHON = "clients/python/tests/core/"
+FRAMEWORKS = "clients/python/tests/frameworks/"
+INTEGRATIONS = "clients/python/src/sandboxd/integrations/"
 SCENARIOS = "integration_tests/scenarios/"
 THREE_SCOPES = "per_sandbox per_tenant in_all"
 
@@ -65,11 +68,6 @@ TIES = {
     "The size of a file or a tree, and their entries": (
         f"{CONTRACT}big_test.cc:ABigFileRoundTrips {CONTRACT}big_test.cc:ManyEntriesAreListed",
     ),
-    "Changes that wait for a watch's reader": (
-        CONTRACT + "big_test.cc:AWatchThatIsNotReadReportsEveryChangeOrAnOverflow",
-        "backends/guest/program/directory_watch.cc:kMaxBatchBytes",
-        "backends/fake/watch.cc:kMaxPendingBytes",
-    ),
     "Archives being unpacked, and as many for manifests": (
         "daemon/service/tar_test.cc:ThreadsAreBoundedAndAnAbandonedReaderGivesItsBack",
         "daemon/service/tar_reader.h:free",
@@ -119,8 +117,15 @@ TIES = {
         "backends/guest/program/network_calls.cc:kMaxNames",
     ),
     "Lookups at once, in all and for one sandbox": (
-        "daemon/egress/dial/dialer_test.cc:OneSandboxCannotTakeAllLookupsNotEvenByGivingUp",
+        (
+            "daemon/egress/dial/dialer_test.cc:ALookupWaitsOnceAllThreadsAreTaken "
+            "daemon/egress/dial/dialer_test.cc:OneSandboxCannotTakeAllLookupsNotEvenByGivingUp"
+        ),
         "daemon/egress/dial/resolver.h:kThreads kThreadsPerAsker",
+    ),
+    "A client's TLS hello, with the heads of its records": (
+        "daemon/egress/tls/tls_test.cc:AHelloIsBounded",
+        "daemon/egress/tls/client_hello.cc:kMaxHelloBytes",
     ),
     "Refusal events of one sandbox at once": (
         GATEWAY + "AFloodOfRefusalsMakesFewEventsThatAddUp",
@@ -154,7 +159,7 @@ TIES = {
         f"daemon/policy/approvals.h:@Limits.pending_bytes {THREE_SCOPES}",
     ),
     "Remembered approvals of a sandbox, a tenant and the daemon": (
-        APPROVALS + "WhatIsRememberedIsBoundedAndRunsOut",
+        APPROVALS + "WhatIsRememberedIsBoundedInEachScope",
         f"daemon/policy/approvals.h:@Limits.remembered {THREE_SCOPES}",
     ),
     "Settled approvals that stay listed, and their details": (
@@ -198,11 +203,23 @@ TIES = {
         "backends/json/json.cc:kMaxDepth",
     ),
     "A plug-in's reply": (
-        "integration_tests/plugin/test_faults.py:test_a_bad_create_fails_and_leaves_nothing",
+        PLUGIN_REPLY,
         "backends/plugin/plugin_client.cc:kMaxReplyBytes",
     ),
+    "Problems that a plug-in describes": (
+        PLUGIN_REPLY,
+        "backends/plugin/plugin_replies.cc:kMaxProblems",
+    ),
+    "Sandboxes that a plug-in lists": (
+        PLUGIN_REPLY,
+        "backends/plugin/plugin_replies.cc:kMaxIds",
+    ),
+    "An id, a user or a folder in a plug-in's reply to a create": (
+        "integration_tests/plugin/test_faults.py:test_a_native_id_is_bounded",
+        "backends/plugin/plugin_replies.cc:kMaxBytes",
+    ),
     "Lines a second that a plug-in logs": (
-        "integration_tests/plugin/test_process.py:test_a_flood_of_output_is_dropped",
+        "integration_tests/plugin/test_process.py:test_the_first_line_past_the_rate_is_dropped",
         "backends/plugin/plugin_process.cc:kLinesPerSecond",
     ),
     "Memory of the `fake` backend": (
@@ -233,6 +250,23 @@ TIES = {
     "A tree that Python downloads, unless `max_bytes` and `max_entries` say more": (
         PYTHON + "test_hostile_trees.py:test_size_and_count_are_bounded",
         "clients/python/src/sandboxd/_async/files.py:_MAX_DOWNLOAD_BYTES _MAX_DOWNLOAD_ENTRIES",
+    ),
+    "A config file of the Inspect provider": (
+        FRAMEWORKS + "inspect_ai/test_config.py:larger.than.4.MiB",
+        INTEGRATIONS + "inspect_ai/_config.py:_MAX_FILE_BYTES",
+    ),
+    "Output that the Deep Agents backend keeps of a command": (
+        FRAMEWORKS + "deepagents/test_backend.py:test_output_is_bounded",
+        INTEGRATIONS + "deepagents/_primitives.py:_MAX_OUTPUT_BYTES",
+    ),
+    "Entries of a workspace that the OpenAI Agents client saves or restores": (
+        FRAMEWORKS
+        + "openai_agents/test_resuming.py:test_the_entries_of_an_archive_are_bounded",
+        INTEGRATIONS + "openai_agents/_archives.py:_MAX_ENTRIES",
+    ),
+    "Entries in a page, and pages, that it lists of a directory": (
+        "integration_tests/mcp/test_tools.py:test_a_listing_is_bounded",
+        "clients/cli/mcp/file_tools.cc:kEntriesPerPage kMaxPages",
     ),
     "MCP calls at once": (
         "integration_tests/mcp/test_protocol.py:test_runs_calls_at_once_up_to_a_bound",

@@ -2,10 +2,12 @@
 
 import base64
 import json
+import os
 import re
 from pathlib import Path
 
 import jsonschema
+import pytest
 
 PNG = b"\x89PNG\r\n\x1a\n"
 MARKER = re.compile(r"\n\[\.\.\. (\d+) bytes left out \.\.\.\]\n")
@@ -232,3 +234,16 @@ while True:
     assert blocked.failed and "reset" in blocked.text
     fresh = host.call("run_code", code="'time' in dir()", reset=True)
     assert fresh.text == "[result]\nFalse\n"
+
+
+@pytest.mark.skipif(
+    not os.getenv("SANDBOXD_TEST_SLOW"), reason="needs SANDBOXD_TEST_SLOW"
+)
+def test_a_listing_is_bounded(host):
+    # Links are made faster than files. Some file systems allow a file only 65,000 of them.
+    link = "import os; [os.link(str(i % 2), str(i)) for i in range(2, 100_000)]"
+    assert not host.run(f"mkdir d; cd d; touch 0 1; python3 -c '{link}'").failed
+    listing = host.call("list_directory", path="d")
+    assert "99999" in listing.text and "more entries follow" not in listing.text
+    host.run("touch d/extra")
+    assert "more entries follow" in host.call("list_directory", path="d").text

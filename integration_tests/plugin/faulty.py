@@ -17,6 +17,11 @@ def fault():
     return Path(os.environ["FAULT"]).read_text()
 
 
+def amount():
+    """That of a fault such as `problems 33`."""
+    return int(fault().split()[1])
+
+
 async def misbehave(method, context):
     """The faults that any call can have, such as `Create hangs` and `Create INTERNAL`."""
     where, _, what = fault().partition(" ")
@@ -62,6 +67,12 @@ class Faulty(plugin.Plugin):
                 reply.capabilities.remove(pb.CAPABILITY_NETWORK_ISOLATION)
             case "fatal problem":
                 reply.problems.add(detail="no licence", remedy="buy one", fatal=True)
+            case name if name.startswith("problems "):
+                reply.problems.extend([pb.Problem(detail="slow")] * amount())
+            case name if name.startswith("bytes "):
+                problem = reply.problems.add(detail="x" * (amount() - 1000))
+                problem.detail += "x" * (amount() - reply.ByteSize())
+                assert reply.ByteSize() == amount()
         return reply
 
     async def Create(self, request, context):
@@ -81,6 +92,8 @@ class Faulty(plugin.Plugin):
                 reply.native_id = "one\ntwo"
             case "huge reply":
                 reply.native_id = "x" * (3 << 20)
+            case name if name.startswith("id "):
+                reply.native_id = "x" * amount()
         return reply
 
     async def Dial(self, requests, context):
@@ -96,6 +109,8 @@ class Faulty(plugin.Plugin):
         await misbehave("List", context)
         if fault() == "lists paths":
             return pb.ListResponse(ids=["../linux"])
+        if fault().startswith("ids "):
+            return pb.ListResponse(ids=["sb-" + "a" * 20] * amount())
         return await super().List(request, context)
 
     async def Destroy(self, request, context):

@@ -50,6 +50,14 @@ def test_a_bad_create_fails_and_leaves_nothing(
     eventually(lambda: not host.records("faulty"))
 
 
+def test_a_native_id_is_bounded(client, fault):
+    fault("id 1024")
+    client.create(backend="faulty").delete()
+    fault("id 1025")
+    with pytest.raises(errors.BackendFailedError, match="at most 1024 bytes"):
+        client.create(backend="faulty")
+
+
 def test_garbled_bytes_end_only_that_sandbox(host, client, fault):
     with (
         client.create(backend="faulty") as box,
@@ -204,6 +212,23 @@ def test_sandboxes_wait_for_a_plugin_that_is_down_at_the_start(rig):
         eventually(
             lambda: host.sh(f"sandboxctl exec {box.id} -- cat kept").stdout == "text"
         )
+
+
+@pytest.mark.parametrize(
+    ("name", "most", "message"),
+    [
+        ("bytes", 2 << 20, "larger than max"),
+        ("problems", 32, "more than 32 problems"),
+        ("ids", 16_384, "more than 16384 ids"),
+    ],
+)
+def test_a_reply_is_bounded(rig, name, most, message):
+    rig.fault(f"{name} {most + 1}")
+    rig.serve()
+    host = rig.daemon(rig.table(address=rig.address, start_wait="0s"))
+    eventually(lambda: message in host.checks("faulty"))
+    rig.fault(f"{name} {most}")
+    host.await_available("faulty")
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,17 @@ def test_a_flood_of_output_is_dropped(rig):
     assert host.log().count("\n") < 25_000
 
 
+def test_the_first_line_past_the_rate_is_dropped(rig):
+    # It is started again and again, so one run that a stall stretches does not matter.
+    host = rig.daemon(shell(rig, "seq -f line%g 101; exit 1"))
+    eventually(
+        lambda: re.search(
+            r"line100\b.*\n(?:(?!.*plug-in output).*\n)*.*output dropped.* lines=1\b",
+            host.log(),
+        )
+    )
+
+
 def test_a_state_folder_may_be_too_deep_for_a_socket(rig):
     (rig.folder / "config.toml").write_text(rig.example())
     state = rig.folder / ("deep" * 30)

@@ -1,6 +1,7 @@
 #include "daemon/egress/dial/dialer.h"
 
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <memory>
 #include <string>
@@ -165,6 +166,26 @@ TEST_F(DialerTest, OneSandboxCannotTakeAllLookupsNotEvenByGivingUp) {
   names->released.Notify();
   Await(waiting.Join());
   EXPECT_THAT(Await(Dial(At("a.test"), "greedy")), IsOk());
+}
+
+TEST_F(DialerTest, ALookupWaitsOnceAllThreadsAreTaken) {
+  Start("connect_timeout = '1m'");
+  constexpr auto kAsk = [](Dialer& dialer, int number, std::string name) -> Task<> {
+    const std::string sandbox = absl::StrCat("box", number / Resolver::kThreadsPerAsker);
+    EXPECT_THAT(co_await dialer.Resolve(sandbox, To(name)), IsOk());
+  };
+  constexpr auto kAwaitBegun = [](const Names& names, int count) -> Task<> {
+    while (names.lookups < count) co_await Sleep(std::chrono::milliseconds(1));
+  };
+  TaskGroup asking;
+  for (int i = 0; i < Resolver::kThreads; ++i) asking.Spawn(kAsk(*dialer, i, "slow.test"));
+  Await(kAwaitBegun(*names, Resolver::kThreads));
+  asking.Spawn(kAsk(*dialer, Resolver::kThreads, "a.test"));
+  Await(WithTimeout(std::chrono::milliseconds(50), kAwaitBegun(*names, Resolver::kThreads + 1)));
+  EXPECT_EQ(names->lookups, Resolver::kThreads);
+  names->released.Notify();
+  Await(asking.Join());
+  EXPECT_EQ(names->lookups, Resolver::kThreads + 1);
 }
 
 TEST_F(DialerTest, TunnelsThroughTheUpstreamProxy) {

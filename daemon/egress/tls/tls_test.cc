@@ -194,6 +194,18 @@ TEST_F(TlsTest, TheServersNameIsSeenInAFragmentedHello) {
   EXPECT_EQ(Peek(HelloFor("203.0.113.7")).value_or("failed"), "");
 }
 
+TEST_F(TlsTest, AHelloIsBounded) {
+  // It claims 69,632 bytes, which come in records of 4,096 bytes with their heads.
+  std::string hello;
+  while (hello.size() < 65'536) {
+    hello += std::string("\x16\x03\x01\x0f\xfb", 5) + std::string(4091, '\0');
+  }
+  hello.replace(5, 4, std::string("\x01\x01\x10\x00", 4));
+  EXPECT_THAT(Peek(hello), FailsSaying("too long"));
+  hello.pop_back();
+  EXPECT_THAT(Peek(hello), testing::Not(FailsSaying("too long")));
+}
+
 TEST_F(TlsTest, AMalformedHelloIsAnError) {
   EXPECT_THAT(Peek(std::string("\x16\x03\x01\x00\x08\x01\x00\x00\x04junk", 13)),
               FailsSaying("cannot be read"));

@@ -107,6 +107,95 @@ def _(rig, row):
         assert sum("the most is" in warning for warning in done.warnings) == extra
 
 
+@case(
+    "Entries that the patterns of artifacts search together, and one more for each 1,000 of a directory"
+)
+def _(rig, row):
+    # Each pattern searches `out` again, which counts as 4,000. The empty directory counts as one.
+    box = rig.create()
+    rig.sh(box, "mkdir out empty; cd out; seq -f n%g 3996 | xargs touch")
+    patterns = [f"out/*n{i + 1}" for i in range(row.value // 4000)]
+    assert len(patterns) * 4000 == row.value
+    for more in ([], ["empty"]):
+        done = run(rig, box, "true", artifacts=patterns + more)
+        assert len(done.result.artifacts) == len(patterns)
+        assert sum("the most is" in warning for warning in done.warnings) == len(more)
+
+
+def path_of(size, start):
+    return (start + ("/" + "d" * 99) * size)[: size - 1] + "z"
+
+
+@case("An artifact's path")
+def _(rig, row):
+    box = rig.create()
+    paths = [path_of(row.value + extra, "out") for extra in (0, 1)]
+    for path in paths:
+        rig.call("WriteFile", sandbox_id=box, path=path, finish=True)
+    (found,) = run(rig, box, "true", artifacts=["out"]).result.artifacts
+    assert found.path == paths[0]
+
+
+@refuses("An agent's working directory", "could not look at the sandbox")
+def _(rig, size):
+    box, path = rig.create(), path_of(size, "/workspace")
+    rig.run(box, argv=["mkdir", "-p", path])
+    result = run(rig, box, "true", working_directory=path).result
+    if result.outcome != v1.AGENT_OUTCOME_SUCCEEDED:
+        raise Refused(result.message)
+
+
+@case("The name or the model of an agent")
+def _(rig, row):
+    for field, start in (("name", "n"), ("model", "openai/")):
+        describing(rig, **{field: start.ljust(row.value, "n")})
+        with row.refusal("one line of up to"):
+            describing(rig, **{field: start.ljust(row.value + 1, "n")})
+
+
+@case("Contents of artifacts in a run's result")
+def _(rig, row):
+    box = rig.create()
+    for extra in (0, 1):
+        script = f"printf x >a; truncate -s {row.value - 1 + extra} b"
+        first, second = run(rig, box, script, artifacts=["a", "b"]).result.artifacts
+        assert (first.content, second.HasField("content")) == (b"x", not extra)
+
+
+@case("A diff in a run's result")
+def _(rig, row):
+    def result_of(digits):
+        return run(
+            rig, rig.create(), f"printf '%0{digits}d' 7 >a", skip_diff=False
+        ).result
+
+    around = result_of(1).diff_size_bytes - 1
+    for extra in (0, 1):
+        result = result_of(row.value - around + extra)
+        assert result.diff_size_bytes == row.value + extra and result.diff_path
+        assert len(result.diff) == (0 if extra else row.value)
+
+
+@case("The diff and the artifacts that Python fetches beside a result")
+def _(rig, row):
+    script = f"truncate -s {row.value // 2} a c; truncate -s {row.value // 2 + 1} b"
+    with rig.daemon.client() as client:
+        result = client.agents.run(
+            "shell", script, artifacts=["a", "b", "c"], keep=False, diff="none"
+        )
+    assert sorted(result.artifacts) == ["a", "c"]
+    assert sum(map(len, result.artifacts.values())) == row.value
+    assert sum("/b'" in each for each in result.warnings) == 1
+
+
+@case("Warnings of a run")
+def _(rig, row):
+    box = rig.create()
+    for extra in (0, 1):
+        patterns = [f"missing{i}" for i in range(row.value + extra)]
+        assert len(run(rig, box, "true", artifacts=patterns).warnings) == row.value
+
+
 @case("An agent's final message")
 def _(rig, row):
     box = rig.create()

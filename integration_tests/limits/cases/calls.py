@@ -101,6 +101,36 @@ def _(rig, row):
     assert oldest() == "Stat"
 
 
+@refuses("A script's pattern", "pattern")
+def _(rig, size):
+    rig.call("AddScript", sandbox_id=rig.create(backend="fake"), pattern="p" * size)
+
+
+@refuses("A fault's message", "message")
+def _(rig, size):
+    box = rig.create(backend="fake")
+    rig.call(
+        "AddFault",
+        sandbox_id=box,
+        method="Stat",
+        reason="ERROR_REASON_NO_SPACE",
+        message="m" * size,
+    )
+
+
+@case("A script's duration, or a fault's delay")
+def _(rig, row):
+    box = rig.create(backend="fake")
+    for name, subject, field in (
+        ("AddScript", "pattern", "duration"),
+        ("AddFault", "method", "delay"),
+    ):
+        fields = {"sandbox_id": box, subject: "Stat"}
+        rig.call(name, **fields, **{field: {"seconds": row.value}})
+        with row.refusal("to a year"):
+            rig.call(name, **fields, **{field: {"seconds": row.value + 1}})
+
+
 def is_served(connection):
     """Whether the daemon greets it with HTTP/2's settings, or else closes it."""
     connection.settimeout(PATIENCE)

@@ -235,3 +235,21 @@ def _(rig, row):
     rig.call("Run", **true)
     with row.refusal("EXEC_NOT_FOUND"):
         rig.call("Wait", **oldest)
+
+
+@case("Writes of input that wait for one command to read")
+def _(rig, row):
+    box = rig.create()
+    script = "until [ -e go ]; do sleep 0.02; done; cat >/dev/null"
+    command = {"shell": script, "open_stdin": True}
+    rig.call("Start", sandbox_id=box, command=command, detach=True)
+    (started,) = rig.call("ListExecs", sandbox_id=box).execs
+    found = {"sandbox_id": box, "exec_id": started.id}
+    rig.call("WriteStdin", **found, data=bytes(2 << 20))  # More than it takes unread.
+    writes = [rig.begin("WriteStdin", **found, data=b"x") for _ in range(row.value + 1)]
+    (refused,) = eventually(lambda: [call for call in writes if call.done()])
+    with row.refusal("already wait"):
+        outcome(refused)
+    writes.remove(refused)
+    rig.sh(box, "touch go")
+    assert len({outcome(call).stdin_bytes for call in writes}) == row.value

@@ -3,7 +3,12 @@
 import io
 import tarfile
 
+from sandboxd import v1
 from table import case, refuses
+
+from .sizes import shares
+
+CHANGE_BYTES = 48
 
 
 @refuses("A path", "too long")
@@ -51,3 +56,31 @@ def _(rig, count):
     )
     packed = b"".join(part.data for part in parts)
     assert b"kept.c" in packed and b"left." not in packed
+
+
+@case(
+    "The paths of changes that wait for a watch's reader, each counting 48 bytes more"
+)
+def _(rig, row):
+    def overflows(total):
+        # A directory that is moved in brings all its changes at once.
+        costs = shares(total - CHANGE_BYTES - len("d"), 256)
+        names = [
+            str(i).ljust(cost - CHANGE_BYTES - len("d/"), "n")
+            for i, cost in enumerate(costs)
+        ]
+        box = rig.create()
+        rig.run(
+            box, shell="mkdir d seen; cd d; xargs touch", stdin=" ".join(names).encode()
+        )
+        watch = rig.begin("WatchFiles", sandbox_id=box, path="seen", recursive=True)
+        next(watch)
+        rig.sh(box, "mv d seen")
+        types = []
+        while len(types) <= len(names):
+            types += [change.type for change in next(watch).changes]
+        watch.cancel()
+        return v1.CHANGE_TYPE_OVERFLOW in types
+
+    assert not overflows(row.value)
+    assert overflows(row.value + 1)

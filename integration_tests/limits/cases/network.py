@@ -2,9 +2,12 @@
 
 import contextlib
 import math
+import socket
 import socketserver
+import subprocess
 import threading
 
+from real_daemon import PATIENCE
 from sandboxd import v1
 from table import case, refuses
 
@@ -49,6 +52,16 @@ def _(rig, length):
             }
         ],
     )
+
+
+@refuses("The name of an egress rule", "must be up to")
+def _(rig, length):
+    allowing(rig, [{"hosts": ["a.invalid"], "name": "n" * length}])
+
+
+@refuses("A method in an egress rule", "HTTP method")
+def _(rig, length):
+    allowing(rig, [{"hosts": ["a.invalid"], "methods": ["M" * length]}])
 
 
 @refuses("A pattern for paths of requests", "longer than")
@@ -153,6 +166,58 @@ inspected(
     "header limit",
     lambda count: head(fields="".join(f"F{i}: x\r\n" for i in range(count - 1))),
 )
+
+
+# Greets each connection, and closes it when the client has ended.
+GREET = """import select, socket
+server, watched = socket.create_server(("127.0.0.1", 8000), backlog=1024), select.poll()
+watched.register(server, select.POLLIN)
+while True:
+    for fd, _ in watched.poll():
+        if fd == server.fileno():
+            client = server.accept()[0]
+            client.send(b"!")
+            watched.register(client.detach(), select.POLLIN)
+        else:
+            watched.unregister(fd)
+            socket.close(fd)"""
+
+
+@case("Connections that `sandboxctl forward` carries")
+def _(rig, row):
+    # The daemon would refuse one more, so the last is served only because it has waited.
+    with (
+        rig.another(f"ports.connections_per_sandbox = {row.value}") as other,
+        contextlib.ExitStack() as stack,
+    ):
+        box = other.create()
+        other.call(
+            "Start",
+            sandbox_id=box,
+            command={"argv": ["python3", "-c", GREET]},
+            detach=True,
+        )
+        other.call("WaitForPort", sandbox_id=box, port=8000)
+        argv = [
+            "sandboxctl",
+            "--address",
+            other.daemon.address,
+            "forward",
+            box,
+            "0:8000",
+        ]
+        forward = stack.enter_context(
+            subprocess.Popen(argv, stdout=subprocess.PIPE, text=True)
+        )
+        stack.callback(forward.terminate)
+        address = ("127.0.0.1", int(forward.stdout.readline().rpartition(":")[2]))
+        *carried, last = (
+            stack.enter_context(socket.create_connection(address, PATIENCE))
+            for _ in range(row.value + 1)
+        )
+        assert [each.recv(1) for each in carried] == [b"!"] * row.value
+        carried[0].shutdown(socket.SHUT_WR)
+        assert last.recv(1) == b"!"
 
 
 def secret(name, for_hosts=("api.invalid",), value="made-up-value"):

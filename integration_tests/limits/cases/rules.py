@@ -38,6 +38,21 @@ def _(rig, levels):
     rig.run(rig.create(policy={"exec_rules": [rule]}), argv=argv)
 
 
+@case(
+    "Words after a wrapper such as `env` that a rule takes for the program, besides options and variables"
+)
+def _(rig, row):
+    rule = {"effect": v1.RULE_EFFECT_DENY, "commands": ["git push*"]}
+    box = rig.create(policy={"exec_rules": [rule]})
+
+    def run(place):
+        return rig.run(box, argv=["env", "echo", *["a"] * (place - 2), "git", "push"])
+
+    with pytest.raises(Refused, match="POLICY_DENIED"):
+        run(row.value)
+    assert run(row.value + 1).endswith(b"git push\n")
+
+
 def decide(rig, **fields):
     box = rig.create(policy={"exec_default": v1.RULE_EFFECT_ASK})
     token = rig.call("CreateToken").text  # Nobody may approve their own request.

@@ -2,10 +2,12 @@
 
 import gzip
 import hashlib
+import itertools
 import json
 import queue
 import tarfile
 
+import grpc
 import pytest
 from real_daemon import eventually
 from rig import outcome, request_of
@@ -105,6 +107,31 @@ def _(rig, levels):
     load(rig, saved(config=config_of(history=nested(levels - 1))))
 
 
+@refuses("Nesting of an image's indexes", "nested too deeply")
+def _(rig, levels):
+    files = {}
+
+    def blob(data, kind):
+        digest = hashlib.sha256(data).hexdigest()
+        files[f"blobs/sha256/{digest}"] = data
+        return {
+            "mediaType": f"application/vnd.oci.image.{kind}",
+            "digest": f"sha256:{digest}",
+            "size": len(data),
+        }
+
+    def document(**members):
+        return json.dumps({"schemaVersion": 2, **members}).encode()
+
+    text = document(
+        config=blob(config_of(), "config.v1+json"), layers=[blob(LAYER, "layer.v1.tar")]
+    )
+    for kind in ["manifest"] + ["index"] * (levels - 1):
+        text = document(manifests=[blob(text, f"{kind}.v1+json")])
+    files["index.json"] = text
+    load(rig, b"".join(entry(name, data) for name, data in files.items()) + END)
+
+
 @refuses("An image's variables, user and directory", "variables")
 def _(rig, size):
     variables = ["A=a", of_size(size - 3, lambda padding: f"B={padding}")]
@@ -142,6 +169,39 @@ def _(rig, row):
         outcome(refused)
     imports.remove(refused)
     assert len({outcome(call).image.reference for call in imports}) == row.value
+
+
+@case("Those of them that arrive at once")
+def _(rig, row):
+    go, numbers = queue.SimpleQueue(), itertools.count()
+
+    def begin(*, held):
+        def requests():
+            yield request_of(
+                "ImportImage", reference=f"turn:{next(numbers)}", data=saved()
+            )
+            if held:
+                go.get()
+            yield request_of("ImportImage", finish=True)
+
+        return rig.begin("ImportImage", requests())
+
+    def one_that_waits():
+        call = begin(held=False)
+        try:
+            call.wait(timeout=1)
+        except grpc.FutureTimeoutError:
+            return call
+
+    imports = [begin(held=True) for _ in range(row.value - 1)]
+    try:
+        outcome(begin(held=False))
+        imports.append(begin(held=True))
+        imports.append(eventually(one_that_waits))
+    finally:
+        for _ in range(row.value):
+            go.put(None)
+    assert len({outcome(call).image.reference for call in imports}) == row.value + 1
 
 
 def counted(make):

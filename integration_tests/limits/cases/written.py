@@ -1,5 +1,6 @@
 """The files that people write, and the messages of MCP hosts."""
 
+import itertools
 import json
 
 from operating import issue
@@ -18,6 +19,33 @@ def _(rig, size):
     hosts = ",".join(f'"host-{i}.example.invalid"' for i in range(size // 200))
     rule = f'[[policy.egress]]\neffect = "allow"\nhosts = [{hosts}]'
     assert "host-9999.example.invalid" in rig.check_config(commented(size, rule))
+
+
+def highest(what, *keys):
+    """The row has one value for all keys, or one for each."""
+
+    @case(what)
+    def check(rig, row):
+        for key, most in zip(keys, itertools.cycle(row.values)):
+            rig.check_config(f"{key} = {most}")
+            with row.refusal(key):
+                rig.check_config(f"{key} = {most + 1}")
+
+
+highest(
+    "A count in `limits`, `egress.connections` or `ports.connections`",
+    "limits.sandboxes",
+    "limits.calls",
+    "limits.connections",
+    "egress.connections",
+    "ports.connections",
+)
+highest(
+    "The most for `audit.max_files` and `audit.refusals_per_second`",
+    "audit.max_files",
+    "audit.refusals_per_second",
+)
+highest("The most for `policy.max_held_upload`", "policy.max_held_upload")
 
 
 def with_manifest(rig, text):
@@ -74,6 +102,22 @@ def _(rig, size):
 @refuses("A file of `egress.extra_roots`", "larger than")
 def _(rig, size):
     rig.check_config(f'egress.extra_roots = "{padded_certificate(rig, size)}"')
+
+
+@refuses("The file `egress.upstream_credentials_file`", "larger than")
+def _(rig, size):
+    file = rig.file("credentials", "user:".ljust(size, "p"))
+    file.chmod(0o600)
+    rig.check_config(
+        f'[egress]\nupstream_proxy = "http://proxy.invalid:3128"\nupstream_credentials_file = "{file}"'
+    )
+
+
+@refuses("A client's token file", "larger than")
+def _(rig, size):
+    token = rig.call("CreateToken", sandbox_id=(box := rig.create())).text
+    file = rig.file("client.token", token.ljust(size, "\n"))
+    rig.ctl("--token-file", file, "exec", box, "--", "true")
 
 
 @case("Nesting of TOML")
@@ -177,3 +221,8 @@ refuses("Nesting of that message", "levels")(
 def _(rig, count):
     batch = ",".join(ping(number=number) for number in range(count))
     assert len(ask_mcp(rig, f"[{batch}]")) == count
+
+
+@refuses("The `--max-output` of the MCP server", "--max-output must be")
+def _(rig, size):
+    rig.ctl("mcp", "--max-output", str(size), input=b"")

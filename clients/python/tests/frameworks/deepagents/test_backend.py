@@ -41,6 +41,12 @@ async def test_output_is_stdout_and_then_stderr(call, backend, script, output, c
     assert (response.output, response.exit_code, response.truncated) == (output, code, False)
 
 
+@pytest.mark.parametrize("extra", [0, 1])
+async def test_output_is_bounded(call, backend, extra):
+    response = await call(backend, "execute", f"yes | head -c {(4 << 20) + extra}")
+    assert (len(response.output), response.truncated) == (4 << 20, bool(extra))
+
+
 async def test_a_flood_is_cut_and_spares_stderr(call, backend):
     response = await call(backend, "execute", "yes | head -c 5000000; echo why >&2")
     assert response.truncated

@@ -172,6 +172,15 @@ async def test_a_remote_snapshot():
 
 
 @in_loop
+async def test_the_entries_of_an_archive_are_bounded(monkeypatch):
+    monkeypatch.setattr("sandboxd.integrations.openai_agents._archives._MAX_ENTRIES", 2)
+    async with await SandboxdClient().create() as session:
+        await session.hydrate_workspace(archive_of(a=b"", b=b""))
+        with pytest.raises(SandboxError, match="over 2 entries"):
+            await session.hydrate_workspace(archive_of(a=b"", b=b"", c=b""))
+
+
+@in_loop
 async def test_archives_from_elsewhere():
     options = SandboxdClientOptions(max_archive_bytes=100_000)
     async with await SandboxdClient().create(options=options) as session:
