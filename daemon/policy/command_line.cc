@@ -21,7 +21,7 @@ constexpr size_t kMaxWork = size_t{64} << 20U;
 constexpr size_t kWorkPerComparison = 16;
 constexpr size_t kWorkPerByteSpelt = 8;
 constexpr int kMaxNestedShells = 4;
-// How far behind a wrapper its program is looked for.
+// How far behind a wrapper its program is looked for, in words that can be no option's value.
 constexpr size_t kMaxWrapperWords = 8;
 
 constexpr auto kShells =
@@ -135,7 +135,11 @@ void CommandLine::AddCommand(std::span<const std::string> words, int depth) {
   for (size_t i = 1; i < words.size() && tried < kMaxWrapperWords; ++i) {
     if (words[i].starts_with('-') || PrecedesProgram(words[i])) continue;
     AddProgram(words.subspan(i), depth);
-    ++tried;
+    if (IsAmong(kWrappers, BaseName(words[i]))) {
+      tried = 0;
+    } else if (!words[i - 1].starts_with('-')) {
+      ++tried;
+    }
   }
 }
 

@@ -114,6 +114,8 @@ TEST(CommandLine, SimpleTricksDoNotDodgeAPattern) {
            {"./git", "push"},
            {"env", "-i", "A=1", "git", "push"},
            {"sudo", "-u", "root", "timeout", "5", "/usr/bin/git", "push"},
+           {"sh", "-c", "env -u A -u B -u C -u D -u E -u F -u G -u H -u I git push"},
+           {"sh", "-c", "env env env env env env env env env env git push"},
            {"bash", "-lc", "git push"},
            {"env", "bash", "-c", "--", "cd x; git push"},
            Script("git   \t push"),

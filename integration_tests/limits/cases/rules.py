@@ -39,7 +39,7 @@ def _(rig, levels):
 
 
 @case(
-    "Words after a wrapper such as `env` that a rule takes for the program, besides options and variables"
+    "Words after a wrapper such as `env` that a rule takes for the program, besides options, their values and variables"
 )
 def _(rig, row):
     rule = {"effect": v1.RULE_EFFECT_DENY, "commands": ["git push*"]}
