@@ -86,6 +86,7 @@ class ArtifactSearch {
 
   const std::map<std::string, uint64_t>& sizes() const { return sizes_; }
   bool gave_up() const { return gave_up_; }
+  bool met_long_path() const { return met_long_path_; }
 
   // Yields whether it matches any file.
   Task<absl::StatusOr<bool>> Add(const std::string& pattern) {
@@ -126,6 +127,7 @@ class ArtifactSearch {
   }
 
   void Visit(const std::string& path, const FileInfo& info) {
+    met_long_path_ |= path.size() > kMaxArtifactPathBytes;
     if (path.size() > kMaxArtifactPathBytes) return;
     if (info.type == FileType::kDirectory) directories_.push_back(path);
     if (info.type != FileType::kRegular ||
@@ -145,6 +147,7 @@ class ArtifactSearch {
   std::map<std::string, uint64_t> sizes_;
   size_t searched_ = 0;
   bool gave_up_ = false;
+  bool met_long_path_ = false;
 };
 
 }  // namespace
@@ -208,6 +211,10 @@ Task<absl::Status> CollectArtifacts(Workbench& bench, RunRecord& record) {
       break;
     }
     if (!matched) record.Warn(absl::StrCat("no file matches the artifact ", Quoted(pattern)));
+  }
+  if (search.met_long_path()) {
+    record.Warn(absl::StrCat("paths of more than ", kMaxArtifactPathBytes,
+                             " bytes are left out of the artifacts"));
   }
   record.artifacts.clear();
   size_t room = kMaxSentArtifactBytes;

@@ -132,8 +132,9 @@ def _(rig, row):
     paths = [path_of(row.value + extra, "out") for extra in (0, 1)]
     for path in paths:
         rig.call("WriteFile", sandbox_id=box, path=path, finish=True)
-    (found,) = run(rig, box, "true", artifacts=["out"]).result.artifacts
-    assert found.path == paths[0]
+    result = run(rig, box, "true", artifacts=["out"]).result
+    assert [found.path for found in result.artifacts] == paths[:1]
+    assert any("are left out of the artifacts" in each for each in result.warnings)
 
 
 @refuses("An agent's working directory", "could not look at the sandbox")
