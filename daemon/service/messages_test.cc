@@ -1,6 +1,7 @@
 #include "daemon/service/messages.h"
 
 #include <algorithm>
+#include <chrono>
 #include <random>
 #include <string>
 
@@ -28,7 +29,10 @@ TEST(MessagesTest, TheFingerprintNeverChanges) {
 
 TEST(MessagesTest, NamesFromASandboxAreAlwaysUtf8) {
   v1::FileInfo message;
-  WriteFileInfo({.name = "caf\xE9", .modify_time = Time(-1ns), .link_target = "\u65E5"}, message);
+  WriteFileInfo({.name = "caf\xE9",
+                 .modify_time = std::chrono::system_clock::time_point(-1ns),
+                 .link_target = "\u65E5"},
+                message);
   EXPECT_EQ(message.name(), "caf\uFFFD");
   EXPECT_EQ(message.raw_name(), "caf\xE9");
   EXPECT_EQ(message.raw_link_target(), "");
