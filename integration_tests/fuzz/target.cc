@@ -6,7 +6,7 @@ namespace sandboxd::fuzz {
 
 Targets AllTargets() {
   Targets all;
-  for (const auto group : {ChannelTargets, GuestTargets, ImageTargets, LyingGuestTargets,
+  for (const auto group : {AgentTargets, ChannelTargets, GuestTargets, ImageTargets, LyingGuestTargets,
                            ProviderTargets, ProxyTargets, ValueTargets}) {
     for (Target& target : group()) all.push_back(std::move(target));
   }

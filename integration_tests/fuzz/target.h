@@ -27,6 +27,7 @@ using Targets = std::vector<Target>;
 Targets AllTargets();
 
 // Each is in the file of its name.
+Targets AgentTargets();
 Targets ChannelTargets();
 Targets GuestTargets();
 Targets ImageTargets();
