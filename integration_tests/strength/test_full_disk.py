@@ -68,6 +68,23 @@ def trees(both):
     return [file for file in both.daemon.backend_files() if "trees/" in file]
 
 
+def test_a_warm_sandbox_that_cannot_be_recorded_is_not_handed_out_or_left():
+    pool = 'templates.pooled = { tenant = "troubled", warm = 1 }'
+    with neighbours(pool, disk=DISK) as both:
+        api, daemon = both.troubled.api, both.daemon
+        eventually(lambda: daemon.guests() == 3)
+        fill_the_database_too(both)
+        refusal = refusal_of(lambda: api.create(template_name="pooled"))
+        assert refusal.startswith("STATE_UNAVAILABLE"), refusal
+        eventually(lambda: daemon.guests() == 2)
+
+        (daemon.state / "filler").unlink()
+        listed = api.call(v1.ListSandboxesRequest()).sandboxes
+        assert [box.id for box in listed] == [both.troubled.box.id]
+        eventually(lambda: api.create(template_name="pooled").from_pool)
+        both.expect_recovered()
+
+
 def test_a_daemon_starts_on_it_with_all_that_it_had():
     with neighbours(disk=DISK) as both:
         before = linux_of(both.other.api)
