@@ -359,6 +359,20 @@ TEST(Events, OfTheWrongShapeAreCountedOrPassedOver) {
   }
 }
 
+TEST(Events, OfOneLineAreBoundedAndKeepTheFirstAndTheLast) {
+  for (const int count : {64, 65}) {
+    Tree blocks = Tree::array();
+    for (int i = 1; i <= count; ++i) blocks.push_back({{"type", "text"}, {"text", absl::StrCat(i)}});
+    const Tree message = {{"type", "assistant"}, {"message", {{"content", blocks}}}};
+    LineReader lines({.format = EventFormat::kClaude}, {});
+    lines.Add({.data = message.dump() + "\n"});
+    const AgentEvents events = lines.Next().value_or(EventLine()).events;
+    ASSERT_EQ(events.size(), 64);
+    EXPECT_EQ(std::get<AgentMessage>(events.front()).text, "1");
+    EXPECT_EQ(std::get<AgentMessage>(events.back()).text, absl::StrCat(count));
+  }
+}
+
 TEST(Events, AreCutFromPiecesAndAfterALoss) {
   LineReader lines({}, {.stdout_offset = 10});
   std::vector<std::string> seen;

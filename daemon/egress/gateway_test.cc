@@ -307,10 +307,12 @@ TEST_F(GatewayTest, ConnectionsAreBoundedForOneSandbox) {
 TEST_F(GatewayTest, ConnectionsAreBoundedInAllEvenIfTheySayNothing) {
   settings_.connections = 1;
   Apply(Allowing({"api.test"}));
-  std::vector<Peer> silent(40);
+  std::vector<Peer> silent(1 + 32);
   for (Peer& client : silent) client = CallProxy("");
-  EXPECT_EQ(ReceiveAll(*silent.back()), "<reset>");
+  EXPECT_EQ(ReceiveAll(*CallProxy("")), "<reset>");
   EXPECT_EQ(refusals_.at(0).rule, "egress.connections");
+  Send(*silent.back(), "CONNECT api.test:443 HTTP/1.1\r\n\r\n");
+  EXPECT_THAT(ReceiveHead(*silent.back()), StartsWith("HTTP/1.1 503"));
 }
 
 TEST_F(GatewayTest, AnIdleConnectionIsClosed) {

@@ -34,6 +34,10 @@ TIES = {
         CASES + "calls.py:Its.recorded.calls",
         "backends/fake/call_log.cc:kMaxCalls",
     ),
+    "Commands in the background whose end the trail waits for": (
+        CASES + "calls.py:Commands.in.the.background",
+        "daemon/service/exec_trail.cc:kMaxWatched",
+    ),
     "An error's message": (
         "daemon/service/grpc_status_test.cc:ALongMessageLosesItsMiddle",
         "daemon/service/grpc_status.cc:kMaxMessageBytes",
@@ -82,6 +86,10 @@ TIES = {
         ),
         "daemon/lifecycle/sandbox_manager.cc:kSnapshotsAtOnce",
     ),
+    "Layers of snapshots of snapshots, on `linux` or `gvisor`": (
+        CONTRACT + "workspace_test.cc:ALongChainOfSnapshotsKeepsEachChange",
+        "backends/linux/layer_maker.cc:kMaxSnapshotLayers",
+    ),
     "Images and snapshots of a tenant together": (
         "integration_tests/workspaces/daemon_test.cc:HoldForSnapshotsAndPauses",
     ),
@@ -126,6 +134,18 @@ TIES = {
     "A client's TLS hello, with the heads of its records": (
         "daemon/egress/tls/tls_test.cc:AHelloIsBounded",
         "daemon/egress/tls/client_hello.cc:kMaxHelloBytes",
+    ),
+    "Addresses of a name that are checked, and that are tried": (
+        "daemon/egress/dial/dialer_test.cc:ChecksAndTriesOnlyTheFirstAddresses",
+        "daemon/egress/dial/dialer.cc:kMaxAddresses kMaxEndpoints",
+    ),
+    "The head of an upstream proxy's reply, and interim replies before it": (
+        "daemon/egress/dial/dialer_test.cc:BoundsAndChecksTheReplyOfTheUpstreamProxy",
+        "daemon/egress/dial/upstream_tunnel.cc:kMaxHeadBytes kMaxInterimReplies",
+    ),
+    "Connections of a sandbox that are being told of either bound": (
+        GATEWAY + "ConnectionsAreBoundedInAllEvenIfTheySayNothing",
+        "daemon/egress/sandbox_gateway.cc:kMaxTurnedAway",
     ),
     "Refusal events of one sandbox at once": (
         GATEWAY + "AFloodOfRefusalsMakesFewEventsThatAddUp",
@@ -183,6 +203,10 @@ TIES = {
         "daemon/agents/agents_test.cc:OfTheWrongShapeAreCountedOrPassedOver",
         "daemon/agents/transcript.h:kMaxEventLineBytes",
     ),
+    "Events that one such line stands for": (
+        "daemon/agents/agents_test.cc:OfOneLineAreBoundedAndKeepTheFirstAndTheLast",
+        "daemon/agents/transcript.cc:kMaxEventsOfLine",
+    ),
     "Lines of the log that wait for stderr": (
         "daemon/telemetry/log_test.cc:AStalledStderrHoldsNobodyUp",
         "daemon/telemetry/log.cc:kQueuedLines",
@@ -201,6 +225,18 @@ TIES = {
     "Nesting of its JSON": (
         "backends/kubernetes/pod_state_test.cc:AReplyThatNestsTooDeepIsNoJson",
         "backends/json/json.cc:kMaxDepth",
+    ),
+    "A frame of a Docker engine's stream": (
+        "backends/docker/stdio_stream_test.cc:EndsAtAFrameThatIsTooLarge",
+        "backends/docker/stdio_stream.cc:kMaxFrameBytes",
+    ),
+    "A frame from a guest": (
+        "backends/guest/client/guest_sandbox_test.cc:MalformedFramesAndForgedReasonsEndTheSandbox",
+        "backends/guest/protocol/multiplexer.h:kMaxFrameBytesToDaemon",
+    ),
+    "A Kubernetes token file": (
+        "integration_tests/engines/kubernetes/api_test.cc:ATokenFileIsBounded",
+        "backends/kubernetes/api_server.cc:kMaxTokenFileBytes",
     ),
     "A plug-in's reply": (
         PLUGIN_REPLY,

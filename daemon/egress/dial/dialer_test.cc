@@ -1,5 +1,6 @@
 #include "daemon/egress/dial/dialer.h"
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
@@ -28,6 +29,11 @@ struct Names {
     const auto address = [](std::string_view text) { return *IpAddress::Parse(text); };
     if (name == "many.test")
       return Addresses{address("127.0.0.2"), address("127.0.0.1"), address("::1")};
+    if (name == "crowd.test") {
+      Addresses crowd;
+      for (int i = 1; i <= 65; ++i) crowd.push_back(address(absl::StrCat("127.0.1.", i)));
+      return crowd;
+    }
     return Addresses{address("127.0.0.1")};
   }
 
@@ -142,6 +148,21 @@ TEST_F(DialerTest, GoesOnToTheNextAddressAfterARefusalOrASilence) {
               FailsSaying("connect to " + silent.authority() + ": no answer in 50ms"));
 }
 
+TEST_F(DialerTest, ChecksAndTriesOnlyTheFirstAddresses) {
+  Start("");
+  EXPECT_EQ(Await(dialer->Resolve("box", To("crowd.test"))).value().endpoints.size(), 64);
+
+  const std::array<TestServer, 8> closed;
+  const auto dial_behind = [&](size_t refusals) {
+    std::string first;
+    for (size_t i = 0; i < refusals; ++i) absl::StrAppend(&first, "'", closed[i].authority(), "',");
+    Start(absl::StrCat("hosts.'a.test:443' = [", first, "'", server.authority(), "']"));
+    return Await(Dial("a.test"));
+  };
+  EXPECT_THAT(dial_behind(7), IsOk());
+  EXPECT_THAT(dial_behind(8), FailsSaying("Connection refused"));
+}
+
 TEST_F(DialerTest, SaysWhyALookupFailed) {
   Start("");
   const absl::Status unknown = Await(Dial("unknown.test")).status();
@@ -254,18 +275,24 @@ TEST_F(DialerTest, SendsCredentialsToTheUpstreamProxyAndShowsThemInNoError) {
 
 TEST_F(DialerTest, BoundsAndChecksTheReplyOfTheUpstreamProxy) {
   StartWithUpstream("");
-  std::string many_fields = "HTTP/1.1 200 OK\r\n";
-  std::string many_interim;
-  for (int i = 0; i < 10'000; ++i) {
-    many_fields += "X: y\r\n";
-    many_interim += "HTTP/1.1 100 Continue\r\n\r\n";
-  }
+  const auto head_of = [](size_t bytes) {
+    std::string head = "HTTP/1.1 200 OK\r\nX: ";
+    head.resize(bytes - 4, 'y');
+    return head + "\r\n\r\n";
+  };
+  const auto after_interim = [](int replies) {
+    std::string all;
+    for (int i = 0; i < replies; ++i) all += "HTTP/1.1 100 Continue\r\n\r\n";
+    return all + "HTTP/1.1 200 OK\r\n\r\n";
+  };
   EXPECT_THAT(DialUpstream("a.test", "HTTP/1.1 403 No\r\n\r\n"), FailsSaying("status 403"));
   EXPECT_THAT(DialUpstream("a.test", "HTTP/1.1 407 No\r\n\r\n"), FailsSaying("credentials_file"));
   EXPECT_THAT(DialUpstream("a.test", "SSH-2.0-server\r\n\r\n"), FailsSaying("not HTTP"));
   EXPECT_THAT(DialUpstream("a.test", "HTTP/1.1 200 OK\r\n"), FailsSaying("without a reply"));
-  EXPECT_THAT(DialUpstream("a.test", many_fields), FailsSaying("limit"));
-  EXPECT_THAT(DialUpstream("a.test", many_interim), FailsSaying("status 100"));
+  EXPECT_THAT(DialUpstream("a.test", head_of(16384)), IsOk());
+  EXPECT_THAT(DialUpstream("a.test", head_of(16385)), FailsSaying("limit"));
+  EXPECT_THAT(DialUpstream("a.test", after_interim(4)), IsOk());
+  EXPECT_THAT(DialUpstream("a.test", after_interim(5)), FailsSaying("status 100"));
   StartWithUpstream("connect_timeout = '50ms'");
   EXPECT_THAT(Await(Dial("127.0.0.1")), FailsSaying("upstream proxy: no answer in 50ms"));
 }

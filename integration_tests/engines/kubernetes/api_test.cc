@@ -76,6 +76,16 @@ TEST_F(KubernetesApi, ATokenFileIsReadAgain) {
   EXPECT_THAT(daemon_.log(), Not(HasSubstr("made-up-and-wrong")));
 }
 
+TEST_F(KubernetesApi, ATokenFileIsBounded) {
+  std::string padded = ReadHostFile(cluster_ / "daemon.token");
+  padded.resize(size_t{64} << 10U, '\n');
+  UseUser("tokenFile: " + WriteFile("token", padded + "\n"));
+  Start();
+  EXPECT_THAT(TryCreate(), FailsWith("BACKEND_UNAVAILABLE", "larger than"));
+  WriteFile("token", padded);
+  EXPECT_TRUE(AwaitAvailable());
+}
+
 TEST_F(KubernetesApi, APluginIsRunAgainOnlyIfItsCredentialIsRefusedOrHasExpired) {
   UsePlugin(R"sh(token=wrong; [ "$(wc -l <runs)" = 1 ] || token=$(cat "$CLUSTER/daemon.token")
                echo "{\"token\": \"$token\"}")sh");

@@ -11,7 +11,7 @@ import uuid
 
 import pytest
 from operating import issue
-from real_daemon import PATIENCE
+from real_daemon import PATIENCE, eventually
 from rig import request_of
 from table import Refused, case, refuses
 
@@ -327,6 +327,18 @@ def _(rig, row):
     assert (word := "x" * (row.value // 8)) in details_of(word)
     for words in (["x" * (row.value + 1)], ["\x01" * 1000] * 1000):
         assert len(cut := details_of(*words)) <= row.value and "cut_" in cut
+
+
+@case("Commands in the background whose end the trail waits for")
+def _(rig, row):
+    with rig.another(f"limits.commands_per_sandbox = {row.value + 1}") as other:
+        box = other.create(backend="fake")
+        other.call("AddScript", sandbox_id=box, pattern="*", duration={"seconds": 3600})
+        start = {"sandbox_id": box, "command": {"shell": "work"}, "detach": True}
+        other.call_many("Start", [start] * row.value)
+        assert records(other, outcomes=["interrupted"]) == []
+        other.call("Start", **start)
+        assert len(eventually(lambda: records(other, outcomes=["interrupted"]))) == 1
 
 
 @refuses("The `last` records that a query asks for", "last")

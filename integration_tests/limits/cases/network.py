@@ -168,6 +168,25 @@ inspected(
 )
 
 
+# Prints how many of its connections to the name server get an answer.
+ASK_NAMES = r"""import contextlib, socket, sys
+query = b"id\1\0\0\1" + bytes(6) + b"\3api\7invalid\0\0\1\0\1"
+held, answered = [], 0
+for _ in range(int(sys.argv[1])):
+    held.append(socket.create_connection(("127.0.0.1", 53)))
+    with contextlib.suppress(ConnectionError):
+        held[-1].sendall(len(query).to_bytes(2, "big") + query)
+        answered += held[-1].recv(512) != b""
+print(answered)"""
+
+
+@case("TCP connections to a sandbox's name server")
+def _(rig, row):
+    box = allowing(rig, [{"hosts": ["api.invalid"]}])
+    argv = ["python3", "-c", ASK_NAMES, str(row.value + 1)]
+    assert int(rig.run(box, argv=argv)) == row.value
+
+
 # Greets each connection, and closes it when the client has ended.
 GREET = """import select, socket
 server, watched = socket.create_server(("127.0.0.1", 8000), backlog=1024), select.poll()

@@ -170,6 +170,11 @@ def _(rig, size):
     )  # With its quotes.
 
 
+@refuses("Documents in such a file, of which all but one are empty", "not YAML")
+def _(rig, count):
+    with_pod_template(rig, "---\n" * count + "spec: {}")
+
+
 @refuses("The path of a Unix socket", "107")
 def _(rig, size):
     folder = rig.daemon.folder
