@@ -179,15 +179,13 @@ class MountPlanner {
 
   void MountProc() {
     Add({MountStep::kFresh, "proc", Inside("/proc")});
-    // The setting belongs to the sandbox's own namespace.
-    Add({MountStep::kWrite, "", Inside("/proc/sys/user/max_user_namespaces"), "0"});
     // Through the second, the sandbox's root could offer the guest to the host's OOM killer.
     for (const char* path : {"/proc/sys", "/proc/1"}) {
-      Bind(Inside(path), path);
-      Add({MountStep::kReadOnly, "", Inside(path)});
+      plan_.covers.push_back({MountStep::kBind, Inside(path), Inside(path)});
+      plan_.covers.push_back({MountStep::kReadOnly, "", Inside(path)});
     }
     // It would name the keys of the daemon's user.
-    Add({MountStep::kMask, "/dev/null", Inside("/proc/keys")});
+    plan_.covers.push_back({MountStep::kMask, "/dev/null", Inside("/proc/keys")});
   }
 
   const RootTemplate& root_;

@@ -1,6 +1,7 @@
 // What a workload cannot reach, shown with planted canaries.
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <netinet/in.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -196,6 +197,22 @@ TEST_P(Isolation, TheDefaultUserHasNoPrivileges) {
                             "/proc/self/status | tr -d '\\t'"),
             "1000\nCapInh:0000000000000000\nCapPrm:0000000000000000\nCapEff:0000000000000000\n"
             "CapAmb:0000000000000000\nNoNewPrivs:1\nSeccomp:2\n");
+}
+
+TEST_P(Isolation, NobodyKeepsThePowerThatSetUpTheNamespaces) {
+  ASSERT_OK(Start());
+  const TestSandbox box = Create();
+  EXPECT_EQ(box.Output(absl::StrCat("echo $((0x$(awk '/^CapPrm/ {print $2}' /proc/1/status) >> ",
+                                    CAP_NET_ADMIN, " & 1))")),
+            "0\n");
+  for (const std::string setting :
+       {"user/max_user_namespaces", "net/ipv4/ip_unprivileged_port_start"}) {
+    for (const std::string& user : Users()) {
+      const auto run = box.Run("cd /proc/sys; echo 1 >" + setting + "; cat " + setting, user);
+      EXPECT_EQ(run.stdout(), "0\n") << setting;
+      EXPECT_THAT(run.stderr(), Not(testing::IsEmpty())) << setting;
+    }
+  }
 }
 
 TEST_P(Isolation, TheSystemIsReadOnlyAndHasNoHostDevices) {

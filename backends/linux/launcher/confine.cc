@@ -61,12 +61,16 @@ Result<> LowerResourceLimits() {
 // The guest also keeps CAP_SYS_ADMIN, outside the bounding set, where no command can come by it.
 // The filter leaves it little use but cgroup namespaces, and the kernel lets no process renice or
 // pin one that holds a capability which it lacks.
-Result<> DropCapabilities(IdMode mode) {
-  const uint64_t bounding = mode == IdMode::kSingle ? 0 : kRootCapabilities;
-  const uint64_t guest_only = CapabilityBit(CAP_SYS_ADMIN);
-  const uint64_t held = bounding | guest_only;
-  RETURN_IF_ERROR(
-      Checked(SetCapabilities(held | CapabilityBit(CAP_SETPCAP), guest_only), "drop capabilities"));
+constexpr uint64_t kGuestCapabilities = CapabilityBit(CAP_SYS_ADMIN);
+
+Result<> HoldOnly(uint64_t capabilities) {
+  return Checked(SetCapabilities(capabilities | kGuestCapabilities, kGuestCapabilities),
+                 "drop capabilities");
+}
+
+// Decides what is left after an exec. Until HoldOnly, this process can still set up its network.
+Result<> BoundCapabilities(uint64_t bounding) {
+  RETURN_IF_ERROR(HoldOnly(bounding | CapabilityBit(CAP_SETPCAP) | CapabilityBit(CAP_NET_ADMIN)));
   RETURN_IF_ERROR(Checked(prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_SYS_ADMIN, 0, 0),
                           "keep the guest's capability"));
   for (int capability = 0; capability < 64; ++capability) {
@@ -75,8 +79,27 @@ Result<> DropCapabilities(IdMode mode) {
     if (dropped.FailedWith(EINVAL)) break;  // The kernel has no more.
     RETURN_IF_ERROR(dropped);
   }
-  RETURN_IF_ERROR(Checked(SetCapabilities(held, guest_only), "drop capabilities"));
   return Checked(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+}
+
+Result<> EnterRoot(const SandboxPlan& plan) {
+  RETURN_IF_ERROR(ApplyMounts(plan.covers));
+  RETURN_IF_ERROR(PivotInto(plan.new_root));
+  return LowerResourceLimits();
+}
+
+// The settings belong to the sandbox's own namespaces. The host's /proc would also reach them, but
+// would keep an entry for each network, all in one chain that every later lookup walks.
+Result<> Confine(IdMode mode, const SandboxPlan& plan, int launcher) {
+  ASSIGN_OR_RETURN(const UniqueFd settings,
+                   OpenAt(AT_FDCWD, plan.new_root + "/proc/sys", O_PATH | O_DIRECTORY));
+  RETURN_IF_ERROR(WriteControlFile(settings.get(), "user/max_user_namespaces", "0"));
+  RETURN_IF_ERROR(EnterRoot(plan));
+  const uint64_t bounding = mode == IdMode::kSingle ? 0 : kRootCapabilities;
+  RETURN_IF_ERROR(BoundCapabilities(bounding));
+  RETURN_IF_ERROR(JoinNetwork(launcher));
+  RETURN_IF_ERROR(WriteControlFile(settings.get(), "net/ipv4/ip_unprivileged_port_start", "0"));
+  return HoldOnly(bounding);
 }
 
 Result<> InstallFilter(const std::string& encoded) {
@@ -97,13 +120,15 @@ Result<> ExecuteGuest(const CgroupPlan& cgroups) {
 }
 
 // It keeps its capabilities over the sandbox's ids, which it needs for namespaces of its own.
-Result<> ExecuteKernel(std::vector<std::string> command, int launcher) {
+Result<> ExecuteKernel(const SandboxPlan& plan, int launcher) {
+  RETURN_IF_ERROR(EnterRoot(plan));
   RETURN_IF_ERROR(Checked(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs"));
   RETURN_IF_ERROR(JoinNetwork(launcher));
   RETURN_IF_ERROR(Checked(dup2(kGuestConfigFd, STDIN_FILENO), "hand over", "the config"));
   RETURN_IF_ERROR(Checked(dup2(kGuestListenerFd, STDOUT_FILENO), "hand over", "the socket"));
   RETURN_IF_ERROR(
       Checked(close_range(STDERR_FILENO + 1, ~0U, 0), "close the launcher's descriptors"));
+  std::vector<std::string> command = plan.kernel;
   std::vector<char*> argv(command.size() + 1);
   std::ranges::transform(command, argv.begin(), [](std::string& word) { return word.data(); });
   return Checked(execve(argv[0], argv.data(), &argv.back()), "execute", command[0]);
@@ -121,11 +146,8 @@ Result<> ConfineAndBecomeGuest(IdMode mode, const SandboxPlan& plan, int launche
   if (mode == IdMode::kSingle) RETURN_IF_ERROR(ApplyMounts(plan.host_mounts));
   // Before the pivot: a new /proc may only be mounted while the host's is in sight.
   RETURN_IF_ERROR(ApplyMounts(plan.mounts));
-  RETURN_IF_ERROR(PivotInto(plan.new_root));
-  RETURN_IF_ERROR(LowerResourceLimits());
-  if (!plan.kernel.empty()) return ExecuteKernel(plan.kernel, launcher);
-  RETURN_IF_ERROR(DropCapabilities(mode));
-  RETURN_IF_ERROR(JoinNetwork(launcher));
+  if (!plan.kernel.empty()) return ExecuteKernel(plan, launcher);
+  RETURN_IF_ERROR(Confine(mode, plan, launcher));
   RETURN_IF_ERROR(InstallFilter(plan.seccomp_filter));
   return ExecuteGuest(plan.cgroups);
 }

@@ -110,11 +110,9 @@ Result<> Apply(const MountStep& step) {
       return ReplaceFile(step);
     case MountStep::kEnsureLine:
     case MountStep::kAppendLine:
-      return EnsureLine(step);
-    case MountStep::kWrite:
       break;
   }
-  return WriteControlFile(AT_FDCWD, step.target, step.options);
+  return EnsureLine(step);
 }
 
 }  // namespace

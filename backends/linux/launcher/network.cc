@@ -88,7 +88,6 @@ Result<> MakeNetwork(pid_t first_process, int socket) {
   static_cast<void>(AllowLargePackets(netlink.get()));  // Only for speed.
   RETURN_IF_ERROR(RaiseLoopback());
   RETURN_IF_ERROR(AddSecondAddresses(netlink.get()));
-  RETURN_IF_ERROR(WriteControlFile(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"));
   ASSIGN_OR_RETURN(const UniqueFd network, OpenAt(AT_FDCWD, "/proc/self/ns/net", O_RDONLY));
   return SendDescriptors(socket, {{0, network.get()}});
 }

@@ -67,7 +67,6 @@ struct MountStep {
     kMask,            // The same, if `target` exists.
     kFresh,           // Mounts a new file system of the type `source` on `target`.
     kReadOnly,        // Makes `target` and the mounts beneath it read-only.
-    kWrite,           // Writes `options` to the control file `target`.
     kHandOver,        // Opens the directory `target` as kGuestTrustFd.
     kKeepDisk,        // Opens the mount `target` as kGuestDiskFd.
     kOverlay,         // Mounts one on `target`. Its `options` name folders from `source`.
@@ -117,6 +116,7 @@ struct SandboxPlan {
   bool mount_disk_image = false;
   std::vector<MountStep> host_mounts;  // These come first, with the rights of the daemon's user.
   std::vector<MountStep> mounts;
+  std::vector<MountStep> covers;  // Over parts of /proc, once the launcher has its way in there.
   std::string new_root;
   CgroupPlan cgroups;
   std::string seccomp_filter;  // BPF instructions.
@@ -124,7 +124,7 @@ struct SandboxPlan {
   std::vector<std::string> kernel;
 };
 inline auto WireFields(SandboxPlan& v) {
-  return std::tie(v.ids, v.mount_disk_image, v.host_mounts, v.mounts, v.new_root, v.cgroups,
+  return std::tie(v.ids, v.mount_disk_image, v.host_mounts, v.mounts, v.covers, v.new_root, v.cgroups,
                   v.seccomp_filter, v.kernel);
 }
 
