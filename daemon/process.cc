@@ -18,6 +18,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/async/event_loop.h"
+#include "base/heap.h"
 #include "base/status_macros.h"
 
 namespace sandboxd {
@@ -96,10 +97,7 @@ absl::StatusOr<UniqueFd> Claim(int fd) {
 
 absl::Status PrepareProcess() {
   umask(022);
-  // Streams allocate and free a buffer for each message. By default malloc would hand each one back
-  // to the kernel, and pay for fresh pages for the next.
-  mallopt(M_MMAP_THRESHOLD, 4 << 20);
-  mallopt(M_TRIM_THRESHOLD, 8 << 20);
+  KeepStreamBuffersInHeap();
   mallopt(M_ARENA_MAX, 4);
   return PrepareDescriptors();
 }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/log/globals.h"
+#include "base/heap.h"
 #include "clients/cli/command_line.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/complete.h"
@@ -25,6 +26,7 @@ void FillStandardDescriptors() {
 
 int main(int argc, char** argv) {
   FillStandardDescriptors();
+  sandboxd::KeepStreamBuffersInHeap();
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);  // gRPC would log into the output.

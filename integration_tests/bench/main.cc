@@ -11,6 +11,7 @@
 
 #include "absl/log/globals.h"
 #include "absl/strings/str_join.h"
+#include "base/heap.h"
 #include "base/status_macros.h"
 #include "integration_tests/bench/bare_stream.h"
 #include "integration_tests/bench/chart.h"
@@ -130,6 +131,7 @@ int Main(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);  // OpenSSL writes to sockets with write().
+  sandboxd::KeepStreamBuffersInHeap();
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kError);
   return sandboxd::bench::Main(argc, argv);
 }
