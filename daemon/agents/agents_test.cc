@@ -362,7 +362,8 @@ TEST(Events, OfTheWrongShapeAreCountedOrPassedOver) {
 TEST(Events, OfOneLineAreBoundedAndKeepTheFirstAndTheLast) {
   for (const int count : {64, 65}) {
     Tree blocks = Tree::array();
-    for (int i = 1; i <= count; ++i) blocks.push_back({{"type", "text"}, {"text", absl::StrCat(i)}});
+    for (int i = 1; i <= count; ++i)
+      blocks.push_back({{"type", "text"}, {"text", absl::StrCat(i)}});
     const Tree message = {{"type", "assistant"}, {"message", {{"content", blocks}}}};
     LineReader lines({.format = EventFormat::kClaude}, {});
     lines.Add({.data = message.dump() + "\n"});

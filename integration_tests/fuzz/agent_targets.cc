@@ -91,27 +91,27 @@ std::string Printed(EventFormat format, std::string_view output) {
 
 Targets AgentTargets() {
   using enum EventFormat;
-  return {{"agent_events",
-           RunAgentEvents,
-           {Printed(kText, "one\r\n\xFF\ntwo"),
-            Printed(kSandboxd, R"({"type":"conversation","id":"c1"}
+  return {
+      {"agent_events",
+       RunAgentEvents,
+       {Printed(kText, "one\r\n\xFF\ntwo"), Printed(kSandboxd, R"({"type":"conversation","id":"c1"}
 {"type":"tool_call","id":"t","tool":"é","input":{"a":1}}
 {"type":"tool_result","id":"t","output":"no","refused":true}
 {"type":"usage","input_tokens":1,"cost_usd":1e308}
 {"type":"usage","output_tokens":2,"cost_usd":1e308}
 {"type":"message","text":"\u00e9","partial":true})"),
-            Printed(kCodex, R"({"type":"thread.started","thread_id":"t1"}
+        Printed(kCodex, R"({"type":"thread.started","thread_id":"t1"}
 {"type":"item.completed","item":{"id":"i","type":"command_execution","status":"declined"}}
 {"type":"turn.failed","error":{"message":"\u001b[2J"}})"),
-            Printed(kOpenCode, R"({"type":"step_start","sessionID":"s1"}
+        Printed(kOpenCode, R"({"type":"step_start","sessionID":"s1"}
 {"type":"tool_use","part":{"tool":"bash","state":{"status":"error","input":{}}}}
 {"type":"step_finish","part":{"cost":0.5,"tokens":{"input":1,"cache":{"read":2}}}})"),
-            Printed(kGemini, R"({"type":"init","session_id":"s1"}
+        Printed(kGemini, R"({"type":"init","session_id":"s1"}
 {"type":"message","role":"assistant","content":"a","delta":true}
 {"type":"tool_result","status":"error","error":{"type":"policy_violation"}})"),
-            Printed(kClaude, R"({"type":"assistant","message":{"content":[{"type":"text","text":"a"}]}}
+        Printed(kClaude, R"({"type":"assistant","message":{"content":[{"type":"text","text":"a"}]}}
 {"type":"result","result":"a","total_cost_usd":0.5,"permission_denials":[{"tool_use_id":"t"}]})")},
-           {Printed(kCodex, "not JSON\n"), Printed(kClaude, R"({"type":"result")")}}};
+       {Printed(kCodex, "not JSON\n"), Printed(kClaude, R"({"type":"result")")}}};
 }
 
 }  // namespace sandboxd::fuzz

@@ -6,8 +6,8 @@ namespace sandboxd::fuzz {
 
 Targets AllTargets() {
   Targets all;
-  for (const auto group : {AgentTargets, ChannelTargets, GuestTargets, ImageTargets, LyingGuestTargets,
-                           ProviderTargets, ProxyTargets, ValueTargets}) {
+  for (const auto group : {AgentTargets, ChannelTargets, GuestTargets, ImageTargets,
+                           LyingGuestTargets, ProviderTargets, ProxyTargets, ValueTargets}) {
     for (Target& target : group()) all.push_back(std::move(target));
   }
   return all;

@@ -124,8 +124,8 @@ struct SandboxPlan {
   std::vector<std::string> kernel;
 };
 inline auto WireFields(SandboxPlan& v) {
-  return std::tie(v.ids, v.mount_disk_image, v.host_mounts, v.mounts, v.covers, v.new_root, v.cgroups,
-                  v.seccomp_filter, v.kernel);
+  return std::tie(v.ids, v.mount_disk_image, v.host_mounts, v.mounts, v.covers, v.new_root,
+                  v.cgroups, v.seccomp_filter, v.kernel);
 }
 
 struct MeasuredSandbox {

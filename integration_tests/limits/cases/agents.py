@@ -132,9 +132,9 @@ def _(rig, row):
     paths = [path_of(row.value + extra, "out") for extra in (0, 1)]
     for path in paths:
         rig.call("WriteFile", sandbox_id=box, path=path, finish=True)
-    result = run(rig, box, "true", artifacts=["out"]).result
-    assert [found.path for found in result.artifacts] == paths[:1]
-    assert any("are left out of the artifacts" in each for each in result.warnings)
+    done = run(rig, box, "true", artifacts=["out"])
+    assert [found.path for found in done.result.artifacts] == paths[:1]
+    assert any("are left out of the artifacts" in each for each in done.warnings)
 
 
 @refuses("An agent's working directory", "could not look at the sandbox")
