@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <string>
 
 #include "absl/log/globals.h"
@@ -22,15 +23,7 @@ void FillStandardDescriptors() {
   }
 }
 
-}  // namespace
-
-int main(int argc, char** argv) {
-  FillStandardDescriptors();
-  sandboxd::KeepStreamBuffersInHeap();
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);  // gRPC would log into the output.
-
+int Run(int argc, char** argv) {
   if (argc > 1 && argv[1] == sandboxd::cli::kCompleteCommand) {
     const std::string lines = sandboxd::cli::Complete({argv + 2, argv + argc});
     return sandboxd::cli::Print(lines).ok() ? 0 : sandboxd::cli::kOwnFailure;
@@ -39,4 +32,16 @@ int main(int argc, char** argv) {
   if (arguments.ok()) return sandboxd::cli::Perform(*arguments);
   sandboxd::cli::Warn(arguments.status().message());
   return sandboxd::cli::kOwnFailure;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  FillStandardDescriptors();
+  sandboxd::KeepStreamBuffersInHeap();
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);  // gRPC would log into the output.
+  // Its threads are still there, so OpenSSL must not be torn down under them.
+  std::quick_exit(Run(argc, argv));
 }

@@ -76,7 +76,8 @@ int main(int argc, char** argv) {
   }
   const absl::StatusOr<int> code =
       sandboxd::test::CheckConformance(words[0], words[1], words[2] == "json");
-  if (code.ok()) return *code;
-  std::cerr << "sandboxctl: " << sandboxd::Printable(code.status().message()) << '\n';
-  return sandboxd::test::kOwnFailure;
+  if (!code.ok())
+    std::cerr << "sandboxctl: " << sandboxd::Printable(code.status().message()) << '\n';
+  // gRPC's threads are still there, so OpenSSL must not be torn down under them.
+  std::quick_exit(code.value_or(sandboxd::test::kOwnFailure));
 }
