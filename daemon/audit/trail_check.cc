@@ -18,7 +18,7 @@ constexpr size_t kMaxFindings = 1000;
 TrailCheck::TrailCheck(TrailSnapshot trail, ChainKey key)
     : trail_(std::move(trail)),
       key_(std::move(key)),
-      cursor_(trail_.dir, trail_.files, /*first_file=*/0),
+      cursor_(trail_.dir, /*files=*/{}, /*first_file=*/0),
       newest_{.sequence = trail_.head.first - 1, .mac = ""} {}
 
 absl::StatusOr<std::optional<AuditReport>> TrailCheck::Step() {

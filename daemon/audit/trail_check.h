@@ -20,6 +20,8 @@ namespace sandboxd {
 // The trail at one moment. What is added later is no part of it.
 struct TrailSnapshot {
   std::filesystem::path dir;
+  // Listed before `end` was taken, so any beyond it are a stranger's. A listing can miss a file
+  // that is made meanwhile and yet have a later one, so this is no guide for reading.
   std::vector<uint64_t> files;
   TrailPosition end;
   ChainHead head;

@@ -32,6 +32,19 @@ TEST_F(TrailCheckTest, AnUntouchedTrailIsIntact) {
   EXPECT_EQ(report.last_sequence, report.records);
 }
 
+TEST_F(TrailCheckTest, ReadsAFileThatTheListingMissed) {
+  Add(90);
+  ChainKey key = ChainKey::Load(WithUsualPaths(settings_, state_.path()).key_file).value();
+  TrailSnapshot snapshot = {.dir = dir(),
+                            .files = Files(),
+                            .end = {.file = Files().back(), .offset = kNoEnd},
+                            .head = ParseHead(key, ContentsOf(head())).value_or(ChainHead())};
+  snapshot.files.erase(snapshot.files.begin() + 1);
+  const AuditReport report = TrailCheck(snapshot, key).Step().value().value_or(AuditReport());
+  EXPECT_THAT(report.faults, IsEmpty());
+  EXPECT_EQ(report.records, 99 + Files().size());
+}
+
 TEST_F(TrailCheckTest, FindsAChangeToAnyByte) {
   const std::string original = ContentsOf(File(1));
   const size_t second_line = original.find('\n') + 1;

@@ -32,7 +32,8 @@ struct TrailLine {
 // Reads lines across files, in bounded memory. It blocks, and passes over files that are gone.
 class TrailCursor {
  public:
-  // Starts with the first file from `first_file` on. `files` is a recent listing, or empty.
+  // Starts with the first file from `first_file` on. `files` is empty, or a listing of files that
+  // were all there when it began.
   TrailCursor(std::filesystem::path dir, std::vector<uint64_t> files, uint64_t first_file)
       : dir_(std::move(dir)), files_(std::move(files)), next_file_(first_file) {}
 
