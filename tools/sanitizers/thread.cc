@@ -19,6 +19,10 @@ extern "C" const char* __tsan_default_suppressions() {
          "called_from_lib:libabsl_cord_internal.so\n"
          "called_from_lib:libabsl_strings.so\n"
          "called_from_lib:libabsl_str_format_internal.so\n"
+         // They also take turns on a connection without a lock. Its table of streams grows in this
+         // library, and its farewell is a std::string, whose code the loader takes from ours.
+         "called_from_lib:libabsl_raw_hash_set.so\n"
+         "race:GracefulGoaway\n"
          // These build shared tables on first use, in whichever thread that is.
          "called_from_lib:libprotobuf.so\n"
          "called_from_lib:libcrypto.so\n"
