@@ -25,23 +25,15 @@
 namespace sandboxd::fuzz {
 namespace {
 
-constexpr std::string_view kProviderKey = "made-up-key";
-
-hosted::Api ScriptedApi() {
-  hosted::Config config = {.endpoint = ScriptedServer::Endpoint(), .keys = {Secret(kProviderKey)}};
-  config.traits.title = "the provider";
-  return hosted::Api(config);
-}
-
 http::Client ScriptedClient() { return http::Client::For(ScriptedServer::Endpoint()).value(); }
 
 bool IsOkOrKeepsTheKey(const absl::Status& status) {
-  CHECK(!absl::StrContains(status.message(), kProviderKey)) << status;
+  CHECK(!absl::StrContains(status.message(), ScriptedServer::kKey)) << status;
   return IsOkOrHasReason(status);
 }
 
 Task<absl::Status> ReadEvents(std::vector<std::string>& events) {
-  const hosted::Api api = ScriptedApi();
+  const hosted::Api api = ScriptedServer::Api();
   const http::Request request = {.target = "/"};
   CO_ASSIGN_OR_RETURN(const auto stream, co_await api.Open(request, hosted::Repeat::kNever));
   while (true) {
@@ -145,7 +137,7 @@ std::string E2bOutput(std::string_view output) {
 
 bool RunE2b(std::string_view input) {
   const PipeFraming framing = {
-      .open = [] { return e2b::RunScript(ScriptedApi(), "script"); },
+      .open = [] { return e2b::RunScript(ScriptedServer::Api(), "script"); },
       .frame = E2bOutput,
       .first = Envelope(R"({"event":{"start":{"pid":7}}})") + E2bOutput("first"),
       .last = Envelope(R"({"event":{"end":{}}})")};
@@ -164,7 +156,7 @@ bool RunCloudflare(std::string_view input) {
   const PipeFraming framing = {
       .open =
           [] {
-            return RunWithPipe(std::make_shared<cloudflare::Container>(ScriptedApi(), "id"),
+            return RunWithPipe(std::make_shared<cloudflare::Container>(ScriptedServer::Api(), "id"),
                                "script");
           },
       .frame = CloudflareOutput,
@@ -179,10 +171,12 @@ std::string RunloopOutput(std::string_view output) {
 }
 
 bool RunRunloop(std::string_view input) {
-  const PipeFraming framing = {
-      .open = []() -> OpenedPipe { co_return runloop::ExecutionPipe(ScriptedApi(), "/execution"); },
-      .frame = RunloopOutput,
-      .first = RunloopOutput("first")};
+  const PipeFraming framing = {.open = []() -> OpenedPipe {
+                                 co_return runloop::ExecutionPipe(ScriptedServer::Api(),
+                                                                  "/execution");
+                               },
+                               .frame = RunloopOutput,
+                               .first = RunloopOutput("first")};
   const PipeOutcome outcome = CheckPipe(framing, input);
   // It goes on from the very byte where it was.
   CHECK(outcome.requests.size() == 1 ||
@@ -214,7 +208,7 @@ bool ReadSocketMessages(std::string_view bytes, std::vector<SocketMessage>& mess
 }
 
 Task<std::unique_ptr<http::WebSocket>> OpenScriptedSocket() {
-  const hosted::Api api = ScriptedApi();
+  const hosted::Api api = ScriptedServer::Api();
   co_return (co_await api.OpenWebSocket("/", std::vector<std::string>())).value();
 }
 
@@ -322,7 +316,8 @@ bool RunHttpResponse(std::string_view input) {
   }
   // That leaves no time to wait and ask again.
   if (absl::StrContains(response, "429")) request.timeout = std::chrono::nanoseconds(1);
-  const auto reply = RunLoopUntilDone(ScriptedApi().CallWithHead(request, hosted::Repeat::kNever));
+  const auto reply =
+      RunLoopUntilDone(ScriptedServer::Api().CallWithHead(request, hosted::Repeat::kNever));
   CHECK(server.requests().size() <= 2) << "it was sent twice";
   CHECK(!reply.ok() || reply->head.succeeded());
   return IsOkOrKeepsTheKey(reply.status()) || is_hijacked;
@@ -331,7 +326,7 @@ bool RunHttpResponse(std::string_view input) {
 Targets PipeTargets() {
   const auto stream = [](std::string_view events) { return Paced(7, Paced(30, events)); };
   const std::string framed = Paced(1, Paced(0, "any \"output\"\r\n"));
-  const std::string refusal = absl::StrCat(R"("bad \u001b key )", kProviderKey, "\"");
+  const std::string refusal = absl::StrCat(R"("bad \u001b key )", ScriptedServer::kKey, "\"");
   return {
       {"e2b_envelopes",
        RunE2b,
@@ -399,7 +394,8 @@ Targets ProviderTargets() {
        {Paced(0, ScriptedServer::Streaming(R"({"id":"a"})")),
         Paced(2, "HTTP/1.1 101 UPGRADED\r\nUpgrade: tcp\r\n\r\nraw bytes")},
        {Paced(0, "HTTP/1.1 429 Slow\r\nRetry-After: 5\r\nRetry-After-Ms: 4000000000\r\n\r\n"),
-        Paced(0, absl::StrCat("HTTP/1.1 401 No\r\n\r\n{\"message\":\"", kProviderKey, "\"}")),
+        Paced(0,
+              absl::StrCat("HTTP/1.1 401 No\r\n\r\n{\"message\":\"", ScriptedServer::kKey, "\"}")),
         Paced(0, ScriptedServer::Streaming("{}", 1))}},
   };
   Targets all = PipeTargets();

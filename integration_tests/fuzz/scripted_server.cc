@@ -77,6 +77,12 @@ ScriptedServer::ScriptedServer(std::vector<std::string> replies, size_t pace)
 
 http::Endpoint ScriptedServer::Endpoint() { return {.unix_socket = NamelessSocket::Get().path}; }
 
+hosted::Api ScriptedServer::Api() {
+  hosted::Config config = {.endpoint = Endpoint(), .keys = {Secret(kKey)}};
+  config.traits.title = "the provider";
+  return hosted::Api(config);
+}
+
 std::string ScriptedServer::Streaming(std::string_view body, size_t cut) {
   const std::string head =
       "HTTP/1.1 200 OK\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n";

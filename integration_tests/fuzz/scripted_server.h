@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/hosted/api.h"
 #include "backends/http/messages.h"
 #include "base/async/task_group.h"
 
@@ -17,11 +18,14 @@ class ScriptedServer {
  public:
   // At the start of a reply, this stands for the response that accepts a WebSocket.
   static constexpr std::string_view kHandshake = "<handshake>";
+  static constexpr std::string_view kKey = "made-up-key";
 
   ScriptedServer(std::vector<std::string> replies, size_t pace);
 
   // Whatever URL a client is then given, it dials only this server.
   static http::Endpoint Endpoint();
+  // A hosted provider there, with kKey.
+  static hosted::Api Api();
 
   // A response of 200 with `body` in one chunk. If it is cut, it ends after that many bytes of it.
   static std::string Streaming(std::string_view body, size_t cut = SIZE_MAX);

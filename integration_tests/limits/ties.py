@@ -14,6 +14,7 @@ GATEWAY = "daemon/egress/gateway_test.cc:"
 PLUGIN_REPLY = "integration_tests/plugin/test_faults.py:test_a_reply_is_bounded"
 PORTS = "integration_tests/ports/connect_test.cc:AreBoundedAndRecorded"
 PREVIEWS = "integration_tests/ports/preview_test.cc:AreBoundedAndPaged"
+PROVIDER = "integration_tests/fuzz/provider_bounds_test.cc:"
 PYTHON = "clients/python/tests/core/"
 FRAMEWORKS = "clients/python/tests/frameworks/"
 INTEGRATIONS = "clients/python/src/sandboxd/integrations/"
@@ -225,6 +226,28 @@ TIES = {
     "Nesting of its JSON": (
         "backends/kubernetes/pod_state_test.cc:AReplyThatNestsTooDeepIsNoJson",
         "backends/json/json.cc:kMaxDepth",
+    ),
+    "An event in a provider's stream, with the end of each line": (
+        PROVIDER + "OfAServerEvent",
+        "backends/hosted/pipes.cc:kMaxEventBytes",
+    ),
+    "An event of a command on E2B": (
+        PROVIDER + "OfAnEnvelope",
+        "backends/e2b/envd.cc:kMaxEnvelopeBytes",
+    ),
+    "What a provider's shell prints before the guest starts": (
+        PROVIDER + "OfWhatAShellSaysFirst",
+        "backends/hosted/link_mark.cc:kMaxPreambleBytes",
+    ),
+    "Pages of a provider's list of sandboxes": (
+        PROVIDER + "OfTheListOfSandboxes",
+        "backends/hosted/inventory.cc:kMaxPages",
+    ),
+    "Pages of Runloop's policies, or of a sandbox's snapshots on Vercel": (
+        PROVIDER + "OfTheListOfPolicies "
+        "integration_tests/providers/vercel/test_vercel.py:test_the_pages_of_snapshots_are_bounded",
+        "backends/runloop/policies.cc:kMaxPolicyPages",
+        "backends/vercel/sessions.cc:kMaxSnapshotPages",
     ),
     "A frame of a Docker engine's stream": (
         "backends/docker/stdio_stream_test.cc:EndsAtAFrameThatIsTooLarge",

@@ -215,7 +215,7 @@ def _(rig, row):
         rig.call("GetAgentRun", sandbox_id=box, run_id=ids[0])
 
 
-def merge_into(rig, settings):
+def merge_into(rig, settings, agent=("true",)):
     box = rig.create()
     rig.call(
         "WriteFile", sandbox_id=box, path="a.json", data=settings.encode(), finish=True
@@ -225,7 +225,7 @@ def merge_into(rig, settings):
         "content": b'{"a": {}}',
         "merge": v1.AGENT_FILE_MERGE_JSON,
     }
-    launch = {"files": [added], "argv": ["true"]}
+    launch = {"files": [added], "argv": agent}
     result = run(rig, box, "Go.", agent_id="mine", custom={"launch": launch}).result
     if result.outcome != v1.AGENT_OUTCOME_SUCCEEDED:
         raise Refused(result.message)
@@ -234,6 +234,14 @@ def merge_into(rig, settings):
 @refuses("A project's settings file that a run merges into", "a.json")
 def _(rig, size):
     merge_into(rig, "{}".ljust(size))
+
+
+@refuses(
+    "A file that a run put in the project, as the agent leaves it",
+    "could not be taken back",
+)
+def _(rig, size):
+    merge_into(rig, "{}", agent=["truncate", "-s", str(size), "a.json"])
 
 
 @case("Nesting of that file, and its keys in one place")

@@ -112,6 +112,19 @@ def _(rig, row):
     assert [dropped_from(rig, commands[age]) for age in (1, -1)] == [size, 0]
 
 
+@case("That output, with the last 8 MiB that each reader took")
+def _(rig, row):
+    def run_read(size):
+        started, *_ = rig.call("Start", sandbox_id=box, command=zeros(size))
+        return {"sandbox_id": box, "exec_id": started.event.started.id}
+
+    box, size = rig.create(), 8 << 20
+    commands = [run_read(size) for _ in range(row.value // size)]
+    assert dropped_from(rig, commands[0]) == 0
+    run_read(1)
+    assert [dropped_from(rig, commands[age]) for age in (1, -1)] == [size, 0]
+
+
 @refuses("Rows or columns of a terminal", "terminal")
 def _(rig, side):
     printed = rig.run(

@@ -33,12 +33,15 @@ def highest(what, *keys):
 
 
 highest(
-    "A count in `limits`, `egress.connections` or `ports.connections`",
+    "A count in `limits` or `previews`, `egress.connections` or `ports.connections`",
     "limits.sandboxes",
     "limits.calls",
     "limits.connections",
     "egress.connections",
     "ports.connections",
+    "previews.total",
+    "previews.per_sandbox",
+    "previews.clients",
 )
 highest(
     "The most for `audit.max_files` and `audit.refusals_per_second`",

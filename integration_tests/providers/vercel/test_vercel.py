@@ -87,6 +87,23 @@ def test_a_snapshot_whose_reply_is_lost_is_taken_once(stand_in, client, create):
     eventually(lambda: not stand_in.leftovers())
 
 
+def test_the_pages_of_snapshots_are_bounded(stand_in, client, create):
+    def snapshot_on_page(number):
+        with create() as box:
+            stand_in.inject(Fault.LOST, f"POST {SESSION}/snapshot")
+            stand_in.inject(Fault.EMPTY_PAGE, "GET /api/v2/sandboxes/snapshots", number - 1)
+            return box.snapshot()
+
+    client.snapshots.delete(snapshot_on_page(100).id)
+    eventually(lambda: not stand_in.leftovers())
+    with pytest.raises(SandboxdError, match="no whole list of snapshots"):
+        snapshot_on_page(101)
+    # Its id never came, so the daemon cannot delete it.
+    (stray,) = stand_in.storage.snapshots
+    del stand_in.storage.snapshots[stray]
+    eventually(lambda: not stand_in.leftovers())
+
+
 def test_a_paused_sandbox_does_not_need_the_snapshots_that_were_taken_of_it(
     stand_in, client, create
 ):
